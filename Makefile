@@ -36,6 +36,6 @@ $(BIN)/python:
 	touch $@ .venv/.test .venv/.base
 
 # Numba's cache misses a change in a kernel's callee when that is in another file.
-.venv/.kernels: $(shell grep -rl 'streamcf.jit' streamcf --include '*.py') | $(BIN)/python
+.venv/.kernels: $(shell grep -rl 'streamcf.kernels.jit' streamcf --include '*.py') | $(BIN)/python
 	find streamcf -name '*.nb[ic]' -delete
 	touch $@

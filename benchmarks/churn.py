@@ -9,7 +9,7 @@ import psutil
 import pyarrow as pa
 
 from streamcf import Engine, Recommender
-from streamcf.engine.verify import verify
+from streamcf.admin.verify import verify
 
 USERS, ITEMS, BATCH = 50_000, 10_000, 50_000
 START = 1_600_000_000  # one event a second from here on

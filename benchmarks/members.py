@@ -118,7 +118,7 @@ def _member(model: dict, start: list[pd.DataFrame], latest: pd.DataFrame) -> dic
 
 def run(sets=tuple(SETS)) -> list[dict]:
     rows, processes = [], multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["pandas", "streamcf.engine", "sklearn.feature_extraction.text"])
+    processes.set_forkserver_preload(["pandas", "streamcf.writer", "sklearn.feature_extraction.text"])
     with processes.Pool(1, maxtasksperchild=1) as pool:
         for data, load, titles, members in (each for size in sets for each in SETS[size]):
             events = load()

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from streamcf.errors import ConfigError, InputError, StoreBusy, StoreError, StreamcfError
 
 if TYPE_CHECKING:
-    from streamcf.engine import Engine
     from streamcf.query import Recommender
+    from streamcf.writer import Engine
 
 __all__ = ["ConfigError", "Engine", "InputError", "Recommender", "StoreBusy", "StoreError", "StreamcfError"]
 
-_LAZY = {"Engine": "streamcf.engine", "Recommender": "streamcf.query"}
+_LAZY = {"Engine": "streamcf.writer", "Recommender": "streamcf.query"}
 
 
 def __getattr__(name: str) -> Any:

@@ -29,8 +29,8 @@ def demo(store: Path | None, port: int | None, config: Path | None, as_json: boo
     """Show the whole pipeline on a generated shop."""
     from streamcf.demo.shop import Shop
     from streamcf.demo.tour import SHOPPER, tour, traffic
-    from streamcf.engine import Engine
     from streamcf.query import Recommender
+    from streamcf.writer import Engine
 
     if store and store.exists() and any(store.iterdir()):
         raise InputError(

@@ -71,7 +71,7 @@ def import_files(
     if reading["mapping"]:  # borrowed to read the files, so it must not change what the store consumes
         sections = {name: section for name, section in sections.items() if name not in ("kafka", "mappings")}
     opened = open_files(files, settings, reading)
-    from streamcf.engine import open_sink
+    from streamcf.writer import open_sink
 
     totals = {"applied": 0, "duplicates": 0}
     with open_sink(store, sections) as sink:

@@ -41,10 +41,10 @@ def replay(
     way on after an expired offset or a recreated topic. TIME is ISO 8601, or Unix seconds or milliseconds.
     """
     with stop_signals() as stopped, logged():
+        from streamcf.admin.rebuild import Rebuild
+        from streamcf.admin.replay import Replay
         from streamcf.config import load_config, parse_config
-        from streamcf.engine import Rebuild
         from streamcf.events.fields import read_time
-        from streamcf.kafka.replay import Replay
         from streamcf.kafka.settings import Flags
         from streamcf.store.folder import Folder
 

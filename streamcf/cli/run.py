@@ -20,8 +20,8 @@ from streamcf.cli.options import (
 from streamcf.cli.process import stop_signals
 
 if TYPE_CHECKING:
-    from streamcf.engine import Engine
     from streamcf.kafka.consumer import Progress
+    from streamcf.writer import Engine
 
 _REPORT_SECONDS = 0.5
 
@@ -60,9 +60,9 @@ def run(
     """
     with stop_signals() as stopped, logged(), ExitStack() as stack:
         from streamcf.cluster.member import Member
-        from streamcf.engine import Engine
         from streamcf.kafka.consumer import Consumer
         from streamcf.kafka.settings import Flags
+        from streamcf.writer import Engine
 
         flags = Flags(brokers, topics, dead_letter_topic)
         sections = _with_cluster(store, config, role=role, model_topic=model_topic)

@@ -8,17 +8,17 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from streamcf.admin import verify as verification
 from streamcf.cli.options import config_option, json_option, print_json, printable, store_option
-from streamcf.engine import open_sink
-from streamcf.engine import verify as verification
-from streamcf.engine.desk import PURGE
-from streamcf.engine.requests import ask
 from streamcf.errors import InputError
 from streamcf.events.fields import read_time
-from streamcf.events.parse import from_objects, spell_time
+from streamcf.events.parse import format_time, from_objects
 from streamcf.query import Recommender
 from streamcf.store import backup as copying
 from streamcf.store.folder import Folder
+from streamcf.writer import open_sink
+from streamcf.writer.inbox_handler import PURGE
+from streamcf.writer.requests import ask
 
 folder_argument = click.Path(file_okay=False, path_type=Path)
 
@@ -29,7 +29,7 @@ folder_argument = click.Path(file_okay=False, path_type=Path)
 @json_option
 def forget(users: tuple[str, ...], store: Path, as_json: bool) -> None:
     """Erase users from the store and its files, now."""
-    now = spell_time(time.time_ns() // 1000)
+    now = format_time(time.time_ns() // 1000)
     with Recommender(store) as shop:  # a sender's clock may run ahead of ours
         latest = {user: [event["time"] for event in shop.history(user)[:1]] for user in users}
     batch = from_objects(

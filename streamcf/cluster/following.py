@@ -5,12 +5,12 @@ import logging
 from streamcf.cluster.installer import Installer
 from streamcf.cluster.messages import Codec
 from streamcf.config.kafka import KafkaConfig
-from streamcf.engine.generation import Generation
 from streamcf.kafka.client import Reader
 from streamcf.kafka.errors import PositionLost
 from streamcf.kafka.feed import Feed
 from streamcf.kafka.positions import summed_offsets
 from streamcf.store import layout
+from streamcf.writer.generation import Generation
 
 _log = logging.getLogger(__name__)
 

@@ -4,14 +4,14 @@ from itertools import chain
 
 import numpy as np
 
-from streamcf.arrays import offsets
 from streamcf.cluster.messages import Codec, Mark, Neighbors
-from streamcf.engine.generation import Generation
 from streamcf.errors import Superseded
 from streamcf.kafka.feed import Chunk
 from streamcf.kafka.positions import encode_positions
+from streamcf.kernels.arrays import offsets
 from streamcf.store import layout, lists
 from streamcf.store.changeset import Changeset
+from streamcf.writer.generation import Generation
 
 
 class Installer:
@@ -67,7 +67,7 @@ class Installer:
         live, items = self._live, self._live.recorder.ledger.items
         with live.lock:
             arrived = [each for each in arrived if each.others or each.item in items.numbers]
-            holders = items.intern([each.item for each in arrived])
+            source_items = items.intern([each.item for each in arrived])
             others = items.intern(list(chain.from_iterable(each.others for each in arrived)))
             count = len(items)
         bounds = offsets(np.array([len(each.others) for each in arrived], np.int64))
@@ -75,4 +75,4 @@ class Installer:
         rows = lists.as_rows(
             bounds, others, values.reshape(-1, lists.columns_of(live.config.active_models[model]))
         )
-        live.builder.publishers[model].receive(batch, holders, rows, count, self.afresh)
+        live.builder.publishers[model].receive(batch, source_items, rows, count, self.afresh)

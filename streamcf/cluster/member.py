@@ -17,8 +17,6 @@ from streamcf.cluster.origin import origin_of
 from streamcf.cluster.outbox import Outbox
 from streamcf.config.kafka import KafkaConfig
 from streamcf.config.section import seconds
-from streamcf.engine import Engine
-from streamcf.engine.generation import Generation
 from streamcf.errors import ConfigError, Superseded
 from streamcf.kafka.client import Partition, Reader, Topic
 from streamcf.kafka.compacted import Log, ensure_compacted_topic
@@ -28,6 +26,8 @@ from streamcf.kafka.feed import Changed
 from streamcf.kafka.group import Group
 from streamcf.kafka.positions import find_topics
 from streamcf.kafka.settings import Flags
+from streamcf.writer import Engine
+from streamcf.writer.generation import Generation
 
 _log = logging.getLogger(__name__)
 

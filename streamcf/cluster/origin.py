@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamcf.arrays import split_by_cost
 from streamcf.cluster.messages import digest
-from streamcf.engine.generation import Generation
 from streamcf.events import kinds
 from streamcf.kafka.client import Partition
 from streamcf.kafka.positions import decode_positions, stream_name
+from streamcf.kernels.arrays import split_by_cost
+from streamcf.writer.generation import Generation
 
 _SLICE = 400_000  # rows
 

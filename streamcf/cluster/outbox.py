@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array, grown
 from streamcf.cluster.messages import Mark, Neighbors
-from streamcf.engine.generation import Generation
 from streamcf.errors import Superseded
 from streamcf.kafka.client import Partition
 from streamcf.kafka.positions import decode_positions
+from streamcf.kernels.arrays import Array, grown
 from streamcf.store import layout, lists
 from streamcf.store.records import Table
+from streamcf.writer.generation import Generation
 
 _READ_AT_ONCE = 1_000  # lists
 
@@ -79,20 +79,20 @@ class Outbox:
         """These items' lists as they are now, each with its share, some at a time. They count as sent."""
         prefix, columns = layout.list_prefix(model), lists.columns_of(self._live.config.active_models[model])
         for first in range(0, len(items), _READ_AT_ONCE):
-            holders = items[first : first + _READ_AT_ONCE]
-            keys = [layout.numbered(prefix, item) for item in holders.tolist()]
+            source_items = items[first : first + _READ_AT_ONCE]
+            keys = [layout.numbered(prefix, item) for item in source_items.tolist()]
             with self._live.lock:
                 self._require_open()
                 stored = self._live.database.rocks.get(keys)
-                shares = self._live.builder.ownership.shares(self._shares)[holders].tolist()
+                shares = self._live.builder.ownership.shares(self._shares)[source_items].tolist()
                 named, self._named = self._named, len(self._items)
                 self._names = grown(self._names, self._named)
                 self._names[named : self._named] = self._items.names[named:]
             bounds, others, values = lists.decode(stored, columns)
             rows = lists.as_rows(bounds, others, values)
-            self._sent[model][holders] = lists.fingerprints(rows, np.arange(len(holders)))
+            self._sent[model][source_items] = lists.fingerprints(rows, np.arange(len(source_items)))
             names, data, size = self._names[others].tolist(), values.astype("<f8").tobytes(), 8 * columns
-            spans = zip(shares, self._names[holders].tolist(), pairwise(bounds.tolist()), strict=True)
+            spans = zip(shares, self._names[source_items].tolist(), pairwise(bounds.tolist()), strict=True)
             yield [
                 (share, Neighbors(model, item, names[begin:end], data[size * begin : size * end]))
                 for share, item, (begin, end) in spans

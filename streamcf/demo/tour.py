@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import msgspec
 
 from streamcf.demo.shop import Event, Shop, item_event
-from streamcf.engine import Engine
 from streamcf.query import Recommender, Result
+from streamcf.writer import Engine
 
 SHOPPER = "shopper"
 SHOWN = 5

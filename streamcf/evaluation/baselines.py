@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.evaluation.log import EventLog
 from streamcf.events import kinds
+from streamcf.kernels.arrays import Array
 
 RANKERS = ("(bestsellers)", "(trending)")  # no model's name has brackets
 PREDICTORS = ("(global mean)", "(item mean)")

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.evaluation.log import EventLog
 from streamcf.events import kinds
+from streamcf.kernels.arrays import Array
 
 _AGES = (60, 600, 3_600, 6 * 3_600, *(days * 86_400 for days in (1, 3, 7, 30, 90, 365, 1_095)))
 

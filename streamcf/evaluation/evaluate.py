@@ -6,7 +6,6 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config import Config, ConfigSource, load_config, parse_config
 from streamcf.errors import InputError
 from streamcf.evaluation import cases as questions
@@ -17,7 +16,8 @@ from streamcf.evaluation.log import EventLog
 from streamcf.evaluation.metrics import Estimate
 from streamcf.evaluation.replay import Answers, Replay
 from streamcf.events import kinds
-from streamcf.events.parse import spell_time
+from streamcf.events.parse import format_time
+from streamcf.kernels.arrays import Array
 from streamcf.model.values import middle_of_scale
 
 _CASES = 20_000
@@ -163,7 +163,7 @@ def evaluate(
         method,
         train_events=trained,
         test_events=len(log.interactions) - trained,
-        test_from=None if method.split == "random" else spell_time(int(log.events.time[exam.start])),
+        test_from=None if method.split == "random" else format_time(int(log.events.time[exam.start])),
         ranking_cases=len(exam.cases) if answers else 0,
         rating_cases=len(raters_of) if predictions else 0,
         ranking={name: _ranking_quality(exam, each, answers[RANKERS[1]]) for name, each in answers.items()},

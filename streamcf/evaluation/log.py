@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets
 from streamcf.errors import InputError
 from streamcf.events import kinds
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.identity import hash_names, mix
+from streamcf.kernels.arrays import Array, offsets
 
 _COLUMNS = ("kind", "value", "time", "timed", "key", "named", "offset")
 

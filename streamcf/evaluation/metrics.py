@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from scipy.special import stdtrit
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 
 
 class Estimate(msgspec.Struct):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from streamcf.arrays import Array
-from streamcf.engine import Engine
 from streamcf.evaluation.baselines import PREDICTORS, RANKERS, Baselines
 from streamcf.evaluation.cases import Case, RatingCases
 from streamcf.evaluation.log import EventLog
+from streamcf.kernels.arrays import Array
 from streamcf.query import Recommender
+from streamcf.writer import Engine
 
 _BATCH_ROWS = 2_000_000
 

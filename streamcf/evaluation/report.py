@@ -9,11 +9,11 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamcf.arrays import Array
 from streamcf.evaluation.baselines import PREDICTORS, RANKERS
 from streamcf.evaluation.evaluate import Evaluation
 from streamcf.evaluation.metrics import Estimate
 from streamcf.evaluation.tables import Table, spell_age, summary, tables
+from streamcf.kernels.arrays import Array
 
 _GREYS = dict(zip((*RANKERS, *PREDICTORS), ("#b5bac1", "#6b7280") * 2, strict=True))
 _HEAD = """<!doctype html>

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config import Config, ConfigSource, load_config, parse_config
 from streamcf.config.models import ModelConfig
 from streamcf.errors import InputError
@@ -17,6 +16,7 @@ from streamcf.evaluation.cases import cut
 from streamcf.evaluation.evaluate import BY_TIME, Exam, Method, trial_config, users_of
 from streamcf.evaluation.log import EventLog
 from streamcf.evaluation.replay import Replay
+from streamcf.kernels.arrays import Array
 
 # Likeliest gains first. A change that a model cannot take is passed over.
 _RANKING_CHANGES: tuple[dict[str, Any], ...] = (

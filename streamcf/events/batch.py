@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 
 
 class Rejection(msgspec.Struct, omit_defaults=True):

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from streamcf import limits
-from streamcf.arrays import Array
 from streamcf.events import fields, identity, kinds
 from streamcf.events.batch import Batch, Ids, Rejection
+from streamcf.kernels.arrays import Array
 
 T = TypeVar("T")
 Faults = dict[int, str]

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from streamcf import limits
-from streamcf.arrays import Array
 from streamcf.events.kinds import NO_TIME, SECOND
+from streamcf.kernels.arrays import Array
 
 CATALOGUE_FIELDS = ("title", "categories", "tags", "text", "price", "available")
 MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1973

@@ -16,11 +16,11 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streamcf.arrays import Array
 from streamcf.events.batch import Batch
+from streamcf.kernels.arrays import Array
 
 if TYPE_CHECKING:
-    from streamcf.numbering import Numbering
+    from streamcf.kernels.numbering import Numbering
 
 _SPELLED_KEY = re.compile(r"#[0-9a-f]{16}")
 _CACHED_ROWS = 16_384  # mixed at a time, so that the many passes stay in the processor's cache
@@ -48,7 +48,7 @@ def mix(*columns: Array) -> Array:
     return keys
 
 
-def spell_key(key: int) -> str:
+def format_key(key: int) -> str:
     """An `id` that stands for exactly this key, so that an event keeps its identity through Kafka."""
     return f"#{key:016x}"
 
@@ -88,7 +88,7 @@ class LineIds:
 
     @cached_property
     def _contents(self) -> "Numbering":
-        from streamcf.numbering import Numbering  # loads Numba, which other senders do without
+        from streamcf.kernels.numbering import Numbering  # loads Numba, which other senders do without
 
         return Numbering()
 

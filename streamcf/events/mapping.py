@@ -18,7 +18,7 @@ from streamcf.config.mappings import (
     MappingConfig,
 )
 from streamcf.events import fields, kinds
-from streamcf.events.parse import Mapper, spell_time
+from streamcf.events.parse import Mapper, format_time
 from streamcf.events.paths import Test, compile_conditions, compile_path, compile_source
 
 Event = dict[str, Any]
@@ -145,7 +145,7 @@ def _versioned(time: Any, version: Any) -> str:
     moment = placed + max(changed - placed, 0) // kinds.SECOND
     if placed < fields.EARLIEST or max(moment, changed) > fields.LATEST:
         raise ValueError("time or version is outside the years 1 to 9999")
-    return spell_time(moment)
+    return format_time(moment)
 
 
 def _totalled(events: list[Event]) -> list[Event]:

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from streamcf import limits
-from streamcf.arrays import Array
 from streamcf.events import fields, identity, kinds
 from streamcf.events.batch import Batch, Ids, Rejection
 from streamcf.events.draft import Draft, Faults, read_each, read_ids, read_kinds, render
+from streamcf.kernels.arrays import Array
 
 # Turns one decoded message into native events; raises ValueError with the cause if it cannot.
 Mapper = Callable[[Any], Iterable[Mapping[str, Any]]]
@@ -99,13 +99,13 @@ def to_objects(batch: Batch) -> list[dict[str, Any]]:
             event["item"] = item
         if kind not in (kinds.UNRATE, kinds.FORGET, kinds.MERGE, kinds.ITEM):
             event["value"] = value
-        event["time"] = spell_time(time)
-        event["id"] = identity.spell_key(key)
+        event["time"] = format_time(time)
+        event["id"] = identity.format_key(key)
         events.append(event | batch.details[row] if row in batch.details else event)
     return events
 
 
-def spell_time(microseconds: int) -> str:
+def format_time(microseconds: int) -> str:
     return (_EPOCH + timedelta(microseconds=microseconds)).isoformat() + "Z"
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.arrays import Array
 from streamcf.errors import InputError
 from streamcf.events import fields, kinds
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.draft import Draft, Faults, read_ids, read_kinds, spread
 from streamcf.events.parse import from_objects, read_times, read_values
+from streamcf.kernels.arrays import Array
 
 
 def from_frame(frame: Any) -> Batch:

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.arrays import Array
 from streamcf.events.draft import Faults
 from streamcf.events.fields import quoted
 from streamcf.events.kinds import NO_TIME
 from streamcf.files.cells import Cells
 from streamcf.files.numbers import Numbers
 from streamcf.files.vocabulary import FLAGS, simplified
+from streamcf.kernels.arrays import Array
 
 
 def read_field(role: str, column: Any, name: str, numbers: Numbers) -> tuple[Any, Faults]:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.arrays import Array
 from streamcf.events.draft import Faults, read_each, spread
 from streamcf.files.source import as_text
 from streamcf.files.vocabulary import NULLS
+from streamcf.kernels.arrays import Array
 
 T = TypeVar("T")
 

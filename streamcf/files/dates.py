@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.arrays import Array
 from streamcf.events import fields
 from streamcf.events.draft import Faults, spread
 from streamcf.events.kinds import NO_TIME, SECOND
 from streamcf.files.cells import Cells, casts, is_number
 from streamcf.files.numbers import Ambiguous
+from streamcf.kernels.arrays import Array
 
 DAY = 86_400 * SECOND
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import kernel
-from streamcf.numbering import Numbering
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import kernel
+from streamcf.kernels.numbering import Numbering
 
 
 def encode_texts(column: Any) -> tuple[Array, Any]:

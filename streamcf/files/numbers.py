@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamcf.arrays import Array
 from streamcf.events.draft import Faults
 from streamcf.events.fields import quoted
 from streamcf.files.cells import Cells, casts, is_number
+from streamcf.kernels.arrays import Array
 
 _TRIMMINGS = re.compile(r"[\s'\u2019$€£¥₹]|^[A-Z]{3}\b|\b[A-Z]{3}$")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.arrays import Array
 from streamcf.files.cells import Cells, read_ids
+from streamcf.kernels.arrays import Array
 
 GUEST_PREFIX = "guest:"  # keeps an order's number apart from a customer's
 ORDER_FIELDS = ("user", "time", "status", "cancelled")

@@ -17,9 +17,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streamcf.arrays import Array
 from streamcf.events.batch import Rejection
 from streamcf.files.options import ReadOptions
+from streamcf.kernels.arrays import Array
 
 HEAD_ROWS = 1_000
 OBJECT_ROWS = 100_000  # in a batch whose cells are Python objects for a while

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.arrays import Array
 from streamcf.errors import InputError
 from streamcf.events import kinds
 from streamcf.events.batch import Batch, Rejection
@@ -24,6 +23,7 @@ from streamcf.files.options import FileMapping
 from streamcf.files.orders import OrderFiller, with_guests
 from streamcf.files.source import Chunk, Source
 from streamcf.files.vocabulary import EVENT_TYPES, NOT_SOLD, TOTALS, simplified
+from streamcf.kernels.arrays import Array
 
 _MEASURES = ("value", "quantity", "rating")
 _KEYS = ("user", "item", "order", "session", "type", "time", "clock", "id", "into", "target", *_MEASURES)

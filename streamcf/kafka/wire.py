@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import lean
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import njit_noalloc
 
 _SMALLEST_RECORD = 7  # bytes
 
@@ -63,7 +63,7 @@ def unpack(batches: Sequence[Packed]) -> Fetched:
     return Fetched(offsets, timestamps, payloads)
 
 
-@lean
+@njit_noalloc
 def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
     """A zigzag number and the place after it, which is past `end` if the number does not fit."""
     bits, shift = np.uint64(0), 0
@@ -76,7 +76,7 @@ def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@lean
+@njit_noalloc
 def _walk(data: Array, heads: Array, found: Array) -> tuple[int, int]:
     """Note each record's offset, time and value bounds. Counts the records and the sound batches."""
     count = at = 0

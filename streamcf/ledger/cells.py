@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config import Weights
 from streamcf.events import kinds
-from streamcf.jit import Direct, lean
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.ledger.links import Histories
 
 SUMMARY = np.dtype(
@@ -65,7 +65,7 @@ class _Rules(NamedTuple):
     dislike_below: float
 
 
-@lean
+@njit_noalloc
 def _regroup(by_item: Array, bounds: Array, user_of: Array, cursor: Array, order: Array) -> None:
     """From all rows sorted by item to each user's rows sorted by item."""
     for user in range(len(bounds) - 1):
@@ -76,7 +76,7 @@ def _regroup(by_item: Array, bounds: Array, user_of: Array, cursor: Array, order
         cursor[user_of[row]] += 1
 
 
-@lean
+@njit_noalloc
 def _fill(cells: Cells, cell: int, rows: Array, mine: Array, rules: _Rules) -> bool:
     """Fill a cell from one user's rows about one item; False if they add up to nothing."""
     rating, bought, returned, carted, viewed = np.nan, 0.0, 0.0, 0.0, 0.0
@@ -127,7 +127,7 @@ def _fill(cells: Cells, cell: int, rows: Array, mine: Array, rules: _Rules) -> b
     return bool(cells.owned[cell] or strength > 0)
 
 
-@lean
+@njit_noalloc
 def _summarise(summary: Any, rows: Array, cells: Cells, first: int, end: int) -> None:
     trust, trusted_at = 1.0, kinds.NO_TIME
     for index in range(len(rows)):
@@ -151,7 +151,7 @@ def _summarise(summary: Any, rows: Array, cells: Cells, first: int, end: int) ->
             summary["above_10"] += rating > 10
 
 
-@lean
+@njit_noalloc
 def _fold(rows: Array, bounds: Array, order: Array, rules: _Rules, cells: Cells, summaries: Array) -> int:
     count = 0
     for user in range(len(summaries)):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.events import kinds
+from streamcf.kernels.arrays import Array
 from streamcf.ledger.ledger import Ledger
 from streamcf.ledger.links import reachable, route
 from streamcf.ledger.rows import joined, linked_users, pick

@@ -6,7 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 
 
 class ItemNames:

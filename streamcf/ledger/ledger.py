@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array, grown
 from streamcf.events import kinds
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.identity import hash_names, mix
-from streamcf.jit import lean, prefetch, signed
+from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.jit import njit_noalloc, prefetch, signed
+from streamcf.kernels.numbering import Numbering
+from streamcf.kernels.ragged import Ragged, group
 from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import reachable, route
 from streamcf.ledger.rows import ROW, UNTIMED, joined, pick
-from streamcf.numbering import Numbering
-from streamcf.ragged import Ragged, group
 
 _REPEATED, _NEW, _NEWER = 0, 1, 2
 
@@ -208,7 +208,7 @@ class _Arrivals(NamedTuple):
     outcome: Array
 
 
-@lean
+@njit_noalloc
 def _supersedes(new: Any, old: Any, timed: bool, item_hashes: Array) -> bool:
     """Which of two versions stands; see `events.identity` for odd and even keys."""
     if not new.key & np.uint64(1):
@@ -230,7 +230,7 @@ def _supersedes(new: Any, old: Any, timed: bool, item_hashes: Array) -> bool:
     return bool(new.value > old.value)
 
 
-@lean
+@njit_noalloc
 def _slot_of(row: Any, history: Array, table: Array) -> int:
     mask = len(table) - 1
     slot = signed(row.key >> np.uint64(1)) & mask
@@ -239,7 +239,7 @@ def _slot_of(row: Any, history: Array, table: Array) -> int:
     return slot
 
 
-@lean
+@njit_noalloc
 def _insert(pool: _Pool, arrivals: _Arrivals, spare: Array) -> None:
     for index, user in enumerate(arrivals.users):
         if index + 4 < len(arrivals.users):  # users and their arrivals lie all over memory

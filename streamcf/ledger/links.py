@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets
 from streamcf.events import kinds
-from streamcf.jit import lean
+from streamcf.kernels.arrays import Array, offsets
+from streamcf.kernels.jit import njit_noalloc
 from streamcf.ledger.rows import joined, linked_users, pick
 
 RowsOf: TypeAlias = Callable[[Array], tuple[Array, Array]]  # user hashes -> bounds, rows
@@ -67,7 +67,7 @@ def route(rows: Array) -> tuple[Array, Array]:
 _LINKING = np.isin(np.arange(256), (kinds.FORGET, kinds.MERGE, kinds.GUEST))
 
 
-@lean
+@njit_noalloc
 def _first_from(rows: Array, user: np.uint64, time: int) -> int:
     """The user's first row at or after `time`, or -1. Rows are sorted by user, then time."""
     low, high = 0, len(rows)
@@ -80,7 +80,7 @@ def _first_from(rows: Array, user: np.uint64, time: int) -> int:
     return low if low < len(rows) and rows[low].user == user else -1
 
 
-@lean
+@njit_noalloc
 def _route(rows: Array, merges: Array, targets: Array, forgets: Array, owners: Array, erased: Array) -> None:
     for index in range(len(rows)):
         row = rows[index]

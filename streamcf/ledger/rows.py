@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 
 ROW = np.dtype(
     [

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.events.identity import mix
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.ragged import Ragged
+from streamcf.kernels.topk import workspace
 from streamcf.model import estimates
 from streamcf.model.ordinal import Link, fit_link, levels_of
 from streamcf.model.values import Vectors, restricted
-from streamcf.ragged import Ragged
-from streamcf.ranking import workspace
 
 if TYPE_CHECKING:
     from streamcf.model.model import Model
@@ -55,9 +55,9 @@ def _predictions(trial: "Model", seen: Vectors, unseen: Vectors, ranks: Array) -
     if config.prior and len(seen.item):
         totals, raters = np.bincount(seen.item, seen.value, size), np.bincount(seen.item, minlength=size)
         means = estimates.damped_means(totals, raters, config.prior)
-    scores, room, work = np.empty(len(unseen.item)), estimates.room(size), workspace(size)
+    scores, scratch, work = np.empty(len(unseen.item)), estimates.new_scratch(size), workspace(size)
     for user in np.flatnonzero(np.diff(unseen.bounds)).tolist():
         rated, wanted = (slice(*each.bounds[user : user + 2]) for each in (seen, unseen))
         recipe = estimates.recipe(config, means, seen.item[rated], seen.value[rated])
-        estimates.predict(lists, recipe, unseen.item[wanted], scores[wanted], room, ranks, work)
+        estimates.predict(lists, recipe, unseen.item[wanted], scores[wanted], scratch, ranks, work)
     return scores

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets
+from streamcf.kernels.arrays import Array, offsets
+from streamcf.kernels.ragged import Ragged, copy_runs
 from streamcf.model.statistics import Statistics
 from streamcf.model.values import Vectors
-from streamcf.ragged import Ragged, copy_runs
 
 _SATURATION, _LENGTH_SHARE = 1.2, 0.75  # BM25's k1 and b
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array, grown
 from streamcf.events.kinds import SECOND
-from streamcf.jit import kernel, lean, prefetch
+from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.jit import kernel, njit_noalloc, prefetch
+from streamcf.kernels.ragged import Ragged
 from streamcf.ledger.cells import Cells
-from streamcf.ragged import Ragged
 
 # Each a quarter of the one before, so that one exponential serves all: 1,024 days to 90 minutes.
 HALF_LIVES = tuple(1_024 * 86_400 * SECOND / 4**step for step in range(8))
@@ -87,7 +87,7 @@ def _places(bounds: Array, since: Array) -> Array:
     return places
 
 
-@lean
+@njit_noalloc
 def fading(age: float, factors: Array) -> None:
     """Fill in 2^(-age / half-life) for each half-life."""
     factor = np.exp2(-age / HALF_LIVES[0])
@@ -96,14 +96,14 @@ def fading(age: float, factors: Array) -> None:
         factor = 0.0 if factor < 1e-15 else (factor * factor) * (factor * factor)
 
 
-@lean
+@njit_noalloc
 def _add(row: Array, time: int, amount: float, factors: Array) -> None:
     fading(row[ANCHOR] - time, factors)
     for step in range(len(HALF_LIVES)):
         row[DECAYED + step] += amount * factors[step]
 
 
-@lean
+@njit_noalloc
 def _count(table: Array, cells: _Counted, cell: int, sign: float, factors: Array) -> None:
     row, strength, time = table[cells.item[cell]], cells.strength[cell], cells.time[cell]
     if not np.isnan(cells.rating[cell]):
@@ -130,7 +130,7 @@ def _count(table: Array, cells: _Counted, cell: int, sign: float, factors: Array
             row[STRENGTH], row[SQUARES], row[PLACES:] = 0.0, 0.0, 0.0
 
 
-@lean
+@njit_noalloc
 def _same(old: _Counted, before: int, new: _Counted, after: int) -> bool:
     unrated = np.isnan(old.rating[before]) and np.isnan(new.rating[after])
     return bool(
@@ -142,7 +142,7 @@ def _same(old: _Counted, before: int, new: _Counted, after: int) -> bool:
     )
 
 
-@lean
+@njit_noalloc
 def _replace(old: _Counted, new: _Counted, table: Array, dirty: Array, factors: Array) -> None:
     for user in range(len(new.bounds) - 1):
         before, after = old.bounds[user], new.bounds[user]

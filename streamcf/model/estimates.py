@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config.models import ModelConfig
-from streamcf.jit import Direct, kernel, lean
-from streamcf.ranking import PRECISION, Order, Workspace, strongest
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, kernel, njit_noalloc
+from streamcf.kernels.topk import PRECISION, Order, Workspace, strongest
 
 
 class Neighbors(NamedTuple):
@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
     slack: float  # the weight of the baseline itself among the neighbours
 
 
-class Room(NamedTuple):
+class EstimateScratch(NamedTuple):
     """The user's values by item, NaN between calls; then one candidate's rated neighbours."""
 
     rated: Array
@@ -43,8 +43,10 @@ class Room(NamedTuple):
     value: Array  # less its baseline
 
 
-def room(items: int) -> Room:
-    return Room(np.full(items, np.nan), np.empty(items, np.uint32), np.empty(items), np.empty(items))
+def new_scratch(items: int) -> EstimateScratch:
+    return EstimateScratch(
+        np.full(items, np.nan), np.empty(items, np.uint32), np.empty(items), np.empty(items)
+    )
 
 
 def damped_means(totals: Array, raters: Array, prior: float) -> Array:
@@ -69,7 +71,7 @@ def recipe(model: ModelConfig, means: Array, item: Array, value: Array) -> Recip
     return Recipe(item, value, k, model.min_neighbors, centered, regression, means, base, slack)
 
 
-@lean
+@njit_noalloc
 def _surplus(item: Array, value: Array, means: Array) -> float:
     total = 0.0
     for entry in range(len(item)):
@@ -81,59 +83,67 @@ _SURPLUS = Direct(_surplus)
 
 
 @kernel
-def transposed(lists: Neighbors, holders: Array, size: int) -> Neighbors:
-    """For each of `size` items, the entries that name it in these holders' lists; each names its holder."""
+def transposed(lists: Neighbors, source_items: Array, size: int) -> Neighbors:
+    """For each of `size` items, where it stands in these lists: the list's source item, and the weight."""
     length = np.zeros(size, np.int64)
-    for holder in holders:
-        for other in lists.item[lists.start[holder] : lists.start[holder] + lists.length[holder]]:
+    for source_item in source_items:
+        for other in lists.item[
+            lists.start[source_item] : lists.start[source_item] + lists.length[source_item]
+        ]:
             length[other] += 1
     start, total, columns = np.cumsum(length), length.sum(), lists.values.shape[1]
     item, weight, values = np.empty(total, np.uint32), np.empty(total), np.empty((total, columns))
-    for holder in holders:
-        for entry in range(lists.start[holder], lists.start[holder] + lists.length[holder]):
+    for source_item in source_items:
+        for entry in range(lists.start[source_item], lists.start[source_item] + lists.length[source_item]):
             place = start[lists.item[entry]] = start[lists.item[entry]] - 1
-            item[place], weight[place] = holder, lists.weight[entry]
+            item[place], weight[place] = source_item, lists.weight[entry]
             for column in range(columns):
                 values[place, column] = lists.values[entry, column]
     return Neighbors(start, length, item, weight, values)
 
 
-@lean
-def _gather(lists: Neighbors, item: int, recipe: Recipe, centered: bool, room: Room) -> int:
+@njit_noalloc
+def _gather(lists: Neighbors, item: int, recipe: Recipe, centered: bool, scratch: EstimateScratch) -> int:
     start, found = lists.start[item], 0
     others = lists.item[start : start + lists.length[item]]
     for entry in range(len(others)):
         other = others[entry]
-        value = room.rated[other]
+        value = scratch.rated[other]
         if not np.isnan(value):
             if recipe.regression:
                 value = lists.values[start + entry, 1] * value + lists.values[start + entry, 2]
             elif centered:
                 value -= recipe.means[item] if np.isnan(recipe.means[other]) else recipe.means[other]
-            room.item[found], room.weight[found] = other, lists.weight[start + entry]
-            room.value[found] = value - recipe.base
+            scratch.item[found], scratch.weight[found] = other, lists.weight[start + entry]
+            scratch.value[found] = value - recipe.base
             found += 1
     return found
 
 
-@lean
+@njit_noalloc
 def predict(
-    lists: Neighbors, recipe: Recipe, items: Array, scores: Array, room: Room, ranks: Array, work: Workspace
+    lists: Neighbors,
+    recipe: Recipe,
+    items: Array,
+    scores: Array,
+    scratch: EstimateScratch,
+    ranks: Array,
+    work: Workspace,
 ) -> int:
     """b + sum_j w_ij (r_uj - b_j) / sum_j w_ij, or NaN; gives how many neighbours the last item used."""
     for entry in range(len(recipe.item)):
-        room.rated[recipe.item[entry]] = recipe.value[entry]
+        scratch.rated[recipe.item[entry]] = recipe.value[entry]
     count, order = 0, Order(ranks, PRECISION, -np.inf)
     for index, item in enumerate(items):
         centered = recipe.item_centered and not np.isnan(recipe.means[item])
-        found = _gather(lists, item, recipe, centered, room)
-        count = strongest(room.weight[:found], room.item, recipe.k, order, work)
+        found = _gather(lists, item, recipe, centered, scratch)
+        count = strongest(scratch.weight[:found], scratch.item, recipe.k, order, work)
         total, weights = 0.0, recipe.slack
         for term in work.chosen[:count]:
-            total += room.weight[term] * room.value[term]
-            weights += room.weight[term]
+            total += scratch.weight[term] * scratch.value[term]
+            weights += scratch.weight[term]
         base = recipe.base + (recipe.means[item] if centered else 0.0)
         scores[index] = base + total / weights if count >= recipe.min_neighbors else np.nan
     for item in recipe.item:
-        room.rated[item] = np.nan
+        scratch.rated[item] = np.nan
     return count

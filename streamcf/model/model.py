@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamcf.arrays import Array, grown
 from streamcf.config.models import ModelConfig
+from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.ragged import Ragged
+from streamcf.kernels.threads import Threads
+from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order
 from streamcf.model import similarity
 from streamcf.model.calibration import Calibration
 from streamcf.model.compactor import Compactor
@@ -15,10 +18,7 @@ from streamcf.model.learned.learner import Learner
 from streamcf.model.statistics import Statistics
 from streamcf.model.sums import WEIGHT, WEIGHTED_TOTAL
 from streamcf.model.values import Vectors, decay, statistic_values
-from streamcf.model.weights import Source
-from streamcf.ragged import Ragged
-from streamcf.ranking import LEAST_WEIGHT, PRECISION, Order
-from streamcf.threads import Threads
+from streamcf.model.weights import PairInputs
 
 
 class Model:
@@ -99,9 +99,9 @@ class Model:
         self._work_out_figures(changed, items)
         order = Order(ranks, self.precision, self.least)
         if self._learner:
-            rewritten = self._learner.refresh(self._source(items), order, used, edited, owned, slow)
+            rewritten = self._learner.refresh(self._inputs(items), order, used, edited, owned, slow)
         else:
-            rewritten = self._compactor.refresh(self._source(items), order, dirty, owned, not self.content)
+            rewritten = self._compactor.refresh(self._inputs(items), order, dirty, owned, not self.content)
         if self._calibration and slow and owned.any():  # a replica gets the link from the builders
             trial = Model(replace(self.config, score="weighted-average"), self._threads, self.content)
             link = self._calibration.fit(trial, self.statistics.matrix.weight, ranks, self._landmark)
@@ -141,11 +141,11 @@ class Model:
         self._figures[changed], self.means[changed] = figures, means
         self.row_factor[changed], self.column_factor[changed] = factors.T
 
-    def _source(self, items: int) -> Source:
+    def _inputs(self, items: int) -> PairInputs:
         pairs = text = self._pairs
         work = pairs.work
         if self.content and self.config.content_weight:
             text = self.content.statistics
             work = work[:items] + text.work[:items]
         factors = self.row_factor, self.column_factor
-        return Source(self.formula, pairs.matrix, text.matrix, pairs.kept, work, self._figures, *factors)
+        return PairInputs(self.formula, pairs.matrix, text.matrix, pairs.kept, work, self._figures, *factors)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 
 _MOST_LEVELS = 21
 _LEAST = 1e-3  # slope and gap, for standardised scores

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 
 _FOLLOW = 0.85  # the chance of following an edge rather than jumping to anyone
 _MOST_STEPS = 300  # 0.85^300 is far below rounding

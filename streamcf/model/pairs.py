@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import lean, prefetch, signed
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import njit_noalloc, prefetch, signed
 from streamcf.model.rows import KeptRows, Matrix, Scratch, add_pair, items_of, mirrored, position_of, users_of
 
 # Nanoseconds: to look up a pair, to test one user of an item, and to add the part of a user who has both.
@@ -19,18 +19,18 @@ class Changes(NamedTuple):
     user: Array
 
 
-@lean
+@njit_noalloc
 def _is_ready(kept: KeptRows, item: int) -> bool:
     return bool(kept.slot[item] >= 0 and kept.filled[kept.slot[item]])
 
 
-@lean
+@njit_noalloc
 def _value(matrix: Matrix, user: int, item: int) -> float:
     alike: float = matrix.alike[user]
     return alike or matrix.value[matrix.start[user] + position_of(items_of(matrix, user), item)]
 
 
-@lean
+@njit_noalloc
 def add_costs(
     matrix: Matrix, kept: KeptRows, work: Array, changed: Array, owned: Array, costs: Array
 ) -> None:
@@ -52,32 +52,32 @@ def add_costs(
             costs[item] += test * (tests if owned[item] else owned_tests)
 
 
-@lean
+@njit_noalloc
 def mark_partners(matrix: Matrix, users: Array, marks: Array) -> None:
     for user in users:
         for item in items_of(matrix, user):
             marks[item] = True
 
 
-@lean
-def list_partners(matrix: Matrix, changes: Changes, item: int, owned: Array, room: Scratch) -> int:
-    """List in `room.touched`, and mark as seen, the item's changed pairs that an owned list needs."""
+@njit_noalloc
+def list_partners(matrix: Matrix, changes: Changes, item: int, owned: Array, scratch: Scratch) -> int:
+    """List in `new_scratch.touched`, and mark as seen, the item's changed pairs that an owned list needs."""
     found = 0
     for user in changes.user[changes.bounds[item] : changes.bounds[item + 1]]:
         for other in items_of(matrix, user):
-            if other != item and room.seen[other] == 0 and (owned[item] or owned[other]):
-                room.touched[found], room.seen[other] = other, 1
+            if other != item and scratch.seen[other] == 0 and (owned[item] or owned[other]):
+                scratch.touched[found], scratch.seen[other] = other, 1
                 found += 1
     return found
 
 
-@lean
+@njit_noalloc
 def _flip_users(matrix: Matrix, item: int, bits: Array) -> None:
     for user in users_of(matrix, item):
         bits[user >> 3] ^= 1 << (user & 7)
 
 
-@lean
+@njit_noalloc
 def _look_ahead(matrix: Matrix, kept: KeptRows, column: int, other: int) -> None:
     if kept.slot[other] >= 0:
         prefetch(kept.sums, kept.slot[other] * kept.sums.shape[1] + column)
@@ -86,10 +86,10 @@ def _look_ahead(matrix: Matrix, kept: KeptRows, column: int, other: int) -> None
         prefetch(matrix.users, matrix.users_start[other] + 16)
 
 
-@lean
-def sum_pairs(matrix: Matrix, kept: KeptRows, item: int, others: Array, width: int, room: Scratch) -> None:
-    """Put the item's sums with `others` in `room.sums`: from a kept row, or over the users who have both."""
-    sums, bits = room.sums, room.users
+@njit_noalloc
+def sum_pairs(matrix: Matrix, kept: KeptRows, item: int, others: Array, width: int, scratch: Scratch) -> None:
+    """Put the item's sums with `others` in `scratch.sums`, from a kept row or their shared users."""
+    sums, bits = scratch.sums, scratch.users
     if _is_ready(kept, item):
         row = kept.sums[kept.slot[item]]
         for other in others:

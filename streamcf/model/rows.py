@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import inlined, lean, prefetch, signed
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import inlined, njit_noalloc, prefetch, signed
 
 # The sums of a pair (a, b) over its co-users, each weighted by the user's p. A model keeps the first `width`.
 DOT, COUNT, SUM_A, SUM_B, SQUARES_A, SQUARES_B = range(6)
@@ -46,19 +46,19 @@ class Scratch(NamedTuple):
     users: Array  # a bit each
 
 
-def scratch(items: int, width: int, dtype: Any = np.float64, users: int = 0) -> Scratch:
+def new_scratch(items: int, width: int, dtype: Any = np.float64, users: int = 0) -> Scratch:
     everything = np.arange(items, dtype=np.uint32)
     seen, touched = np.zeros(items, np.uint8), np.empty(items + 1, np.uint32)
     sums, bits = np.zeros(items * width, dtype), np.zeros(users // 8 + 1, np.uint8)
     return Scratch(sums, np.zeros(items), seen, touched, everything, np.empty(items), bits)
 
 
-@lean
-def clear(room: Scratch, others: Array, width: int) -> None:
+@njit_noalloc
+def clear(scratch: Scratch, others: Array, width: int) -> None:
     for other in others:
         for at in range(other * width, (other + 1) * width):
-            room.sums[at] = 0.0
-        room.content[other], room.seen[other] = 0.0, 0
+            scratch.sums[at] = 0.0
+        scratch.content[other], scratch.seen[other] = 0.0, 0
 
 
 @inlined
@@ -71,13 +71,13 @@ def users_of(matrix: Matrix, item: int) -> Array:
     return matrix.users[matrix.users_start[item] :][: matrix.users_length[item]]
 
 
-@lean
+@njit_noalloc
 def mirrored(column: int) -> int:
     """Where the sums of (b, a) have this one of (a, b)."""
     return column if column < SUM_A else column ^ 1
 
 
-@lean
+@njit_noalloc
 def add_pair(sums: Array, other: int, width: int, weight: float, a: float, b: float) -> None:
     """Add one user's part to the sums of a pair; a negative `weight` takes it out."""
     at, number = np.uint64(other * width), sums.dtype.type
@@ -93,7 +93,7 @@ def add_pair(sums: Array, other: int, width: int, weight: float, a: float, b: fl
         sums[at + np.uint64(SQUARES_B)] += p * y * y
 
 
-@lean
+@njit_noalloc
 def position_of(items: Array, item: int) -> int:
     low, size = 0, len(items)
     while size > 1:
@@ -103,7 +103,7 @@ def position_of(items: Array, item: int) -> int:
     return low
 
 
-@lean
+@njit_noalloc
 def _fetch_header(matrix: Matrix, user: int) -> None:
     prefetch(matrix.start, user)
     prefetch(matrix.length, user)
@@ -111,7 +111,7 @@ def _fetch_header(matrix: Matrix, user: int) -> None:
     prefetch(matrix.alike, user)
 
 
-@lean
+@njit_noalloc
 def _fetch_vector(matrix: Matrix, user: int) -> None:
     for entry in range(matrix.start[user], matrix.start[user] + 48, 16):
         prefetch(matrix.item, entry)
@@ -120,7 +120,7 @@ def _fetch_vector(matrix: Matrix, user: int) -> None:
         prefetch(matrix.value, matrix.start[user] + 8)
 
 
-@lean
+@njit_noalloc
 def look_ahead(matrix: Matrix, due: Array, index: int) -> None:
     """Vectors lie all over memory. `sum_row` fetches them ahead of time, and this a row's first ones."""
     if index + 3 < len(due):
@@ -131,7 +131,7 @@ def look_ahead(matrix: Matrix, due: Array, index: int) -> None:
             _fetch_vector(matrix, user)
 
 
-@lean
+@njit_noalloc
 def _add_positive(
     sums: Array, others: Array, values: Array, factor: float, touched: Array, found: int
 ) -> int:
@@ -151,10 +151,10 @@ def _add_positive(
     return signed(count)
 
 
-@lean
-def sum_row(matrix: Matrix, item: int, width: int, sums: Array, room: Scratch, found: int) -> int:
-    """Add the item's pair sums to `sums`. Unless `found` is -1, extend `room.touched[:found]` too."""
-    users, seen, touched = users_of(matrix, item), room.seen, room.touched
+@njit_noalloc
+def sum_row(matrix: Matrix, item: int, width: int, sums: Array, scratch: Scratch, found: int) -> int:
+    """Add the item's pair sums to `sums`. Unless `found` is -1, extend `new_scratch.touched[:found]` too."""
+    users, seen, touched = users_of(matrix, item), scratch.seen, scratch.touched
     for index, user in enumerate(users):
         if index + _HEADERS_AHEAD < len(users):
             _fetch_header(matrix, users[index + _HEADERS_AHEAD])

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config.models import ModelConfig
 from streamcf.config.plugins import is_plugin
-from streamcf.jit import lean
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import njit_noalloc
 from streamcf.model import sums as summed
 from streamcf.model.plugin import ItemSums, PairSums, call_similarity, compile_similarity
 
@@ -85,7 +85,7 @@ def _power(base: Array, exponent: float) -> Array:
     return np.where(base > 0, np.where(base > 0, base, 1.0) ** exponent, 0.0)
 
 
-@lean
+@njit_noalloc
 def pair_at(sums: Array, other: int, width: int, flipped: bool) -> PairSums:
     """The sums of (the row's item, other), or of (other, the row's item) if `flipped`."""
     at, a, b = np.uint64(other * width), np.uint64(flipped), np.uint64(not flipped)
@@ -99,20 +99,20 @@ def pair_at(sums: Array, other: int, width: int, flipped: bool) -> PairSums:
     )
 
 
-@lean
+@njit_noalloc
 def centered_dot(pair: PairSums, mean_a: float, mean_b: float) -> float:
     """Sum of (a - mean_a)(b - mean_b) over the users who rated both."""
     return pair.dot - mean_b * pair.sum_a - mean_a * pair.sum_b + pair.users * mean_a * mean_b
 
 
-@lean
+@njit_noalloc
 def _spread(total: float, squares: float, count: float) -> float:
     """Sum of squared deviations from the mean."""
     spread = squares - total * total / count
     return spread if spread > _NO_VARIANCE * squares + _NOBODY else 0.0
 
 
-@lean
+@njit_noalloc
 def pearson(pair: PairSums) -> float:
     """The correlation over co-raters; 0 without variance."""
     spreads = _spread(pair.sum_a, pair.squares_a, pair.users) * _spread(
@@ -121,7 +121,7 @@ def pearson(pair: PairSums) -> float:
     return (pair.dot - pair.sum_a * pair.sum_b / pair.users) / np.sqrt(spreads) if spreads > 0 else 0.0
 
 
-@lean
+@njit_noalloc
 def regression_line(pair: PairSums) -> tuple[float, float]:
     """The slope and intercept of the least-squares estimate of a from b; slope 1 without variance."""
     spread = _spread(pair.sum_b, pair.squares_b, pair.users)
@@ -129,12 +129,12 @@ def regression_line(pair: PairSums) -> tuple[float, float]:
     return slope, (pair.sum_a - slope * pair.sum_b) / pair.users
 
 
-@lean
+@njit_noalloc
 def _item_at(figures: Array, item: int) -> ItemSums:
     return ItemSums(figures[item, USERS], figures[item, MEAN], figures[item, WEIGHT], figures[item, SQUARES])
 
 
-@lean
+@njit_noalloc
 def numerator(formula: Formula, pair: PairSums, content: float, figures: Array, a: int, b: int) -> float:
     """What a's list stores for b. `content` is the cosine of their texts."""
     if pair.users <= _NOBODY or pair.users < formula.min_support - 1e-9:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamcf.arrays import Array, grown
+from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.ragged import Ragged
 from streamcf.model import sums
-from streamcf.model.rows import SQUARES_A, KeptRows, Matrix, scratch
+from streamcf.model.rows import SQUARES_A, KeptRows, Matrix, new_scratch
 from streamcf.model.sums import SQUARES, WEIGHT
 from streamcf.model.values import Vectors
-from streamcf.ragged import Ragged
 
 # Rounding residue is about 1e-16 of the largest that a sum has been. Once an item's sums have shrunk
 # to this share of their peak, it could show in a weight, so they are summed afresh.
@@ -34,7 +34,7 @@ class Statistics:
             np.zeros(0, np.int32), np.zeros(0, bool), np.zeros(0, np.int64), np.zeros((0, 0), self._dtype)
         )
         self._budget = 0.0
-        self._holder = np.zeros(0, np.int64)  # the item in each slot of `kept`, or -1
+        self._slot_item = np.zeros(0, np.int64)  # the item in each slot of `kept`, or -1
         self._dirty = np.zeros(0, bool)
         self._peaks = np.zeros((0, 2))
         self._weight, self._alike = np.zeros(0), np.zeros(0)
@@ -127,9 +127,9 @@ class Statistics:
             self._widen()
         shrunk = dirty[(self.sums[dirty][:, [WEIGHT, SQUARES]] < _SHRUNK * self._peaks[dirty]).any(axis=1)]
         # Called even for none, so that it is compiled at the first build and not in mid-stream.
-        room = scratch(self.items if len(shrunk) else 0, self.width, self._dtype)
+        room = new_scratch(self.items if len(shrunk) else 0, self.width, self._dtype)
         totals = sums.Totals(self.sums, self.work, self._dirty, self.kept, self.width)
-        sums.remove_residue(self.matrix, shrunk, totals, self._holder, room)
+        sums.remove_residue(self.matrix, shrunk, totals, self._slot_item, room)
         self._peaks[shrunk] = 0.0
         self._peaks[dirty] = np.maximum(self._peaks[dirty], self.sums[dirty][:, [WEIGHT, SQUARES]])
         self._dirty[:] = False
@@ -141,14 +141,14 @@ class Statistics:
         wanting = due[(self.kept.slot[due] < 0) & (self.work[due] > self.items)]
         if len(wanting) == 0:
             return
-        wanting = wanting[np.argsort(-self.work[wanting])][: len(self._holder)]
-        worth = np.where(self._holder >= 0, self.work[self._holder], 0)
+        wanting = wanting[np.argsort(-self.work[wanting])][: len(self._slot_item)]
+        worth = np.where(self._slot_item >= 0, self.work[self._slot_item], 0)
         slots = np.argsort(worth, kind="stable")[: len(wanting)]
         better = self.work[wanting] > 2 * worth[slots]
         slots, wanting = slots[better], wanting[better]
-        evicted = self._holder[slots]
+        evicted = self._slot_item[slots]
         self.kept.slot[evicted[evicted >= 0]] = -1
-        self.kept.slot[wanting], self._holder[slots], self.kept.filled[slots] = slots, wanting, False
+        self.kept.slot[wanting], self._slot_item[slots], self.kept.filled[slots] = slots, wanting, False
 
     def population(self) -> float:
         """The weighted number of users, where each user's values are all alike."""
@@ -163,7 +163,7 @@ class Statistics:
     def _make_slots(self) -> None:
         room = self.items + self.items // 8 + 16
         slots = min(room, int(self._budget // (self._dtype.itemsize * room * self.width)))
-        self._holder = np.full(slots, -1)
+        self._slot_item = np.full(slots, -1)
         self.kept.slot[:] = -1
         sums = np.empty((slots, room * self.width), self._dtype)  # untouched slots take no memory
         self.kept = KeptRows(self.kept.slot, np.zeros(slots, bool), np.zeros(slots, np.int64), sums)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import lean, prefetch, signed
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import njit_noalloc, prefetch, signed
 from streamcf.model.rows import (
     KeptRows,
     Matrix,
@@ -42,7 +42,7 @@ class Change(NamedTuple):
     changed: Array
 
 
-@lean
+@njit_noalloc
 def inspect_values(vectors: Vectors, weights: Array, positive: bool, alike: Array) -> bool:
     """Note each user's one value, if they have only one; gives whether narrow sums hold all exactly."""
     exact = True
@@ -56,7 +56,7 @@ def inspect_values(vectors: Vectors, weights: Array, positive: bool, alike: Arra
     return exact
 
 
-@lean
+@njit_noalloc
 def _add_item(sums: Array, sign: float, weight: float, value: float) -> None:
     sums[USERS] += sign
     sums[TOTAL] += sign * value
@@ -65,7 +65,7 @@ def _add_item(sums: Array, sign: float, weight: float, value: float) -> None:
     sums[SQUARES] += sign * weight * value * value
 
 
-@lean
+@njit_noalloc
 def sum_items(matrix: Matrix, sums: Array, work: Array) -> None:
     for user in range(len(matrix.length)):
         for entry in range(matrix.start[user], matrix.start[user] + matrix.length[user]):
@@ -73,8 +73,10 @@ def sum_items(matrix: Matrix, sums: Array, work: Array) -> None:
             work[matrix.item[entry]] += matrix.length[user]
 
 
-@lean
-def remove_residue(matrix: Matrix, items: Array, totals: Totals, holders: Array, room: Scratch) -> None:
+@njit_noalloc
+def remove_residue(
+    matrix: Matrix, items: Array, totals: Totals, source_items: Array, scratch: Scratch
+) -> None:
     """Sum each item's own sums afresh, and its pair sums in every kept row."""
     kept, width = totals.kept, totals.width
     for item in items:
@@ -84,14 +86,14 @@ def remove_residue(matrix: Matrix, items: Array, totals: Totals, holders: Array,
             _add_item(totals.sums[item], 1.0, matrix.weight[user], matrix.value[entry])
         if kept.slot[item] >= 0:
             kept.filled[kept.slot[item]] = False
-        found = sum_row(matrix, item, width, room.sums, room, 0)
-        for slot, holder in enumerate(holders):
+        found = sum_row(matrix, item, width, scratch.sums, scratch, 0)
+        for slot, source_item in enumerate(source_items):
             for column in range(width * kept.filled[slot]):
-                kept.sums[slot, item * width + column] = room.sums[holder * width + mirrored(column)]
-        clear(room, room.touched[:found], width)
+                kept.sums[slot, item * width + column] = scratch.sums[source_item * width + mirrored(column)]
+        clear(scratch, scratch.touched[:found], width)
 
 
-@lean
+@njit_noalloc
 def list_users(matrix: Matrix) -> None:
     for user in range(len(matrix.length)):
         for item in items_of(matrix, user):
@@ -99,7 +101,7 @@ def list_users(matrix: Matrix) -> None:
             matrix.users_length[item] += 1
 
 
-@lean
+@njit_noalloc
 def remove_users(matrix: Matrix, removed: Array) -> None:
     for move in range(len(removed)):
         item, user = removed[move, 0], removed[move, 1]
@@ -110,7 +112,7 @@ def remove_users(matrix: Matrix, removed: Array) -> None:
         matrix.users_length[item] -= 1
 
 
-@lean
+@njit_noalloc
 def _align(
     matrix: Matrix, user: int, vectors: Vectors, index: int, weight: float, change: Change
 ) -> tuple[int, int]:
@@ -132,7 +134,7 @@ def _align(
     return size, changes
 
 
-@lean
+@njit_noalloc
 def _update_pair(
     row: Array, width: int, change: Change, a: int, b: int, weights: tuple[float, float]
 ) -> None:
@@ -142,7 +144,7 @@ def _update_pair(
             add_pair(row, change.item[b], width, weights[side], value_a, value_b)
 
 
-@lean
+@njit_noalloc
 def _update_kept_rows(
     totals: Totals, change: Change, size: int, changes: int, weights: tuple[float, float]
 ) -> None:
@@ -165,7 +167,7 @@ def _update_kept_rows(
                 _update_pair(kept.sums[slot], totals.width, change, a, signed(b), weights)
 
 
-@lean
+@njit_noalloc
 def _give_up_dear_rows(totals: Totals, change: Change, size: int, changes: int) -> None:
     """Stop updating the kept rows that it is cheaper by now to sum afresh."""
     kept, following = totals.kept, 0
@@ -178,7 +180,7 @@ def _give_up_dear_rows(totals: Totals, change: Change, size: int, changes: int) 
             kept.filled[slot] &= kept.spent[slot] <= totals.work[change.item[a]]
 
 
-@lean
+@njit_noalloc
 def replace_vectors(
     matrix: Matrix, users: Array, new: Vectors, weights: Array, totals: Totals, change: Change, moves: Array
 ) -> int:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config.models import ModelConfig
 from streamcf.events.kinds import SECOND
+from streamcf.kernels.arrays import Array
 from streamcf.ledger.cells import Cells
 
 LANDMARK_STEP = 64  # half-lives

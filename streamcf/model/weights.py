@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import lean, signed
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import njit_noalloc, signed
 from streamcf.model.rows import KeptRows, Matrix, Scratch, clear, sum_row
 from streamcf.model.similarity import Formula, numerator, pair_at, regression_line
 
 
-class Source(NamedTuple):
+class PairInputs(NamedTuple):
     """All that weights are computed from."""
 
     formula: Formula
@@ -23,85 +23,87 @@ class Source(NamedTuple):
     column_factor: Array
 
 
-@lean
-def open_row(source: Source, item: int, room: Scratch) -> tuple[Array, Array]:
+@njit_noalloc
+def open_row(inputs: PairInputs, item: int, scratch: Scratch) -> tuple[Array, Array]:
     """The item's pair sums, and the items that they may be non-zero for."""
-    slot, width = source.kept.slot[item], source.formula.width
-    found = 0 if slot < 0 and 3 * source.work[item] < len(room.everything) else -1
-    sums = room.sums if slot < 0 else source.kept.sums[slot]
+    slot, width = inputs.kept.slot[item], inputs.formula.width
+    found = 0 if slot < 0 and 3 * inputs.work[item] < len(scratch.everything) else -1
+    sums = scratch.sums if slot < 0 else inputs.kept.sums[slot]
     if slot < 0:
-        found = sum_row(source.ratings, item, width, sums, room, found)
-    elif not source.kept.filled[slot]:
+        found = sum_row(inputs.ratings, item, width, sums, scratch, found)
+    elif not inputs.kept.filled[slot]:
         sums[:] = 0.0
-        sum_row(source.ratings, item, width, sums, room, found)
-        source.kept.filled[slot] = True
-    if source.formula.content_weight > 0:
-        found = sum_row(source.content, item, 1, room.content, room, found)
-    return sums, room.everything if found < 0 or found == len(room.everything) else room.touched[:found]
+        sum_row(inputs.ratings, item, width, sums, scratch, found)
+        inputs.kept.filled[slot] = True
+    if inputs.formula.content_weight > 0:
+        found = sum_row(inputs.content, item, 1, scratch.content, scratch, found)
+    return sums, scratch.everything if found < 0 or found == len(scratch.everything) else scratch.touched[
+        :found
+    ]
 
 
-@lean
-def close_row(source: Source, item: int, others: Array, room: Scratch) -> None:
-    width, mixed = source.formula.width, source.formula.content_weight > 0
-    if len(others) == len(room.everything):
-        room.seen[:] = 0
-        if source.kept.slot[item] < 0:
-            room.sums[:] = 0.0
+@njit_noalloc
+def close_row(inputs: PairInputs, item: int, others: Array, scratch: Scratch) -> None:
+    width, mixed = inputs.formula.width, inputs.formula.content_weight > 0
+    if len(others) == len(scratch.everything):
+        scratch.seen[:] = 0
+        if inputs.kept.slot[item] < 0:
+            scratch.sums[:] = 0.0
         if mixed:
-            room.content[:] = 0.0
-    elif source.formula.plain and room.sums.itemsize == 4:  # `sum_row` had no need of `seen`
+            scratch.content[:] = 0.0
+    elif inputs.formula.plain and scratch.sums.itemsize == 4:  # `sum_row` had no need of `seen`
         for index in range(len(others)):
-            room.sums[others[index]] = 0.0
-    elif source.formula.plain:
+            scratch.sums[others[index]] = 0.0
+    elif inputs.formula.plain:
         for index in range(len(others)):
-            room.sums[others[index]], room.seen[others[index]] = 0.0, 0
+            scratch.sums[others[index]], scratch.seen[others[index]] = 0.0, 0
     else:
-        clear(room, others, width)
+        clear(scratch, others, width)
 
 
-@lean
+@njit_noalloc
 def entry_of(
-    source: Source, sums: Array, room: Scratch, item: int, other: int, flipped: bool
+    inputs: PairInputs, sums: Array, scratch: Scratch, item: int, other: int, flipped: bool
 ) -> tuple[float, ...]:
     """What the item's list stores for `other`, or the reverse if `flipped`."""
-    if source.formula.plain:
+    if inputs.formula.plain:
         return np.float64(sums[other]), 0.0, 0.0
-    pair = pair_at(sums, other, source.formula.width, flipped)
+    pair = pair_at(sums, other, inputs.formula.width, flipped)
     a, b = (other, item) if flipped else (item, other)
-    value = numerator(source.formula, pair, room.content[other], source.figures, a, b)
-    slope, intercept = regression_line(pair) if source.formula.regression and value > 0 else (0.0, 0.0)
+    value = numerator(inputs.formula, pair, scratch.content[other], inputs.figures, a, b)
+    slope, intercept = regression_line(pair) if inputs.formula.regression and value > 0 else (0.0, 0.0)
     return value, slope, intercept
 
 
-@lean
+@njit_noalloc
 def fill_numerators(
-    source: Source, sums: Array, others: Array, item: int, flipped: bool, room: Scratch
+    inputs: PairInputs, sums: Array, others: Array, item: int, flipped: bool, scratch: Scratch
 ) -> None:
-    """Put the numerators of a whole row in `room.weights`, in the order of `others`."""
-    formula, result = source.formula, room.weights[: len(others)]
+    """Put the numerators of a whole row in `new_scratch.weights`, in the order of `others`."""
+    formula, result = inputs.formula, scratch.weights[: len(others)]
     if not formula.plain:
         for index in range(len(others)):
             other = signed(others[index])
             a, b = (other, item) if flipped else (item, other)
             pair = pair_at(sums, other, formula.width, flipped)
-            result[index] = numerator(formula, pair, room.content[other], source.figures, a, b)
+            result[index] = numerator(formula, pair, scratch.content[other], inputs.figures, a, b)
     else:
         for index in range(len(others)):
             result[index] = sums[others[index]]
 
 
-@lean
-def fill_weights(source: Source, sums: Array, others: Array, item: int, room: Scratch) -> None:
-    """Put the weights of a whole row in `room.weights`, in the order of `others`; the item's own is 0."""
-    weights, column, row = room.weights[: len(others)], source.column_factor, source.row_factor[item]
-    own = sums[item * source.formula.width]
-    if not source.formula.plain:
-        fill_numerators(source, sums, others, item, False, room)
+@njit_noalloc
+def fill_weights(inputs: PairInputs, sums: Array, others: Array, item: int, scratch: Scratch) -> None:
+    """Put a whole row's weights in `scratch.weights`, in the order of `others`. The item's own is 0."""
+    weights, column, row = scratch.weights[: len(others)], inputs.column_factor, inputs.row_factor[item]
+    own = sums[item * inputs.formula.width]
+    if not inputs.formula.plain:
+        fill_numerators(inputs, sums, others, item, False, scratch)
         for index in range(len(others)):
             weights[index] = weights[index] * row * column[others[index]] if others[index] != item else 0.0
         return
     sums[item] = 0.0
-    if len(others) == len(room.everything):
+    if len(others) == len(scratch.everything):
         for index in range(len(others)):
             weights[index] = sums[index] * row * column[index]
     else:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.topk import PRECISION, place
 from streamcf.query.arguments import item_numbers, number
 from streamcf.query.blend import Blend
 from streamcf.query.choice import Rules
@@ -19,7 +20,6 @@ from streamcf.query.results import Reason, Result
 from streamcf.query.scorers import Scorer
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.users import Profile, profile_of
-from streamcf.ranking import PRECISION, place
 
 Explainer = Callable[[list[int], list[float]], list[tuple[Array, Array]]]
 

@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.errors import InputError
 from streamcf.events.fields import read_id
+from streamcf.kernels.arrays import Array
 from streamcf.limits import MAX_RESULTS
 from streamcf.query.choice import NO_BOOSTS, NO_ITEMS, Rules
 from streamcf.query.snapshot import Snapshot
@@ -69,14 +69,14 @@ def number(value: Any, name: str, lowest: float, highest: float) -> float:
 
 def rules_of(snapshot: Snapshot, options: Options, excluded: Array) -> Rules:
     if not options:
-        return Rules(snapshot.shelf.allowed(_UNFILTERED), excluded, NO_BOOSTS)
+        return Rules(snapshot.catalogue.allowed(_UNFILTERED), excluded, NO_BOOSTS)
     if not options.keys() <= Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(options.keys() - Options.__optional_keys__)!r}")
     lowest, highest = (
         None if price is None else number(price, name, -math.inf, math.inf)
         for name, price in (("min_price", options.get("min_price")), ("max_price", options.get("max_price")))
     )
-    allowed = snapshot.shelf.allowed(
+    allowed = snapshot.catalogue.allowed(
         (frozenset(id_list(options.get("categories"), "a category")) or None, lowest, highest)
     )
     unwanted = item_numbers(snapshot, options.get("exclude"), "an excluded item")
@@ -93,6 +93,6 @@ def _boosts(snapshot: Snapshot, options: Options) -> Array:
     for item, factor in by_item.items():
         boosts[item_numbers(snapshot, item, "a boosted item")] *= number(factor, "a boost", 1e-6, 1e6)
     for category, factor in by_category.items():
-        members = snapshot.shelf.in_categories(frozenset([category]))[: len(boosts)]
+        members = snapshot.catalogue.in_categories(frozenset([category]))[: len(boosts)]
         boosts[members] = np.clip(boosts[members] * number(factor, "a boost", 1e-6, 1e6), 1e-12, 1e12)
     return boosts

@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.events.kinds import SECOND
-from streamcf.jit import Direct, lean
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc
+from streamcf.kernels.topk import Workspace
 from streamcf.model.demand import HALF_LIVES
-from streamcf.model.outlook import Outlook, fill_freshness
+from streamcf.model.demand_estimate import DemandEstimate, fill_freshness
 from streamcf.query.lists import COUNT, START, Cached, Entries, weigh
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.summing import Sum, Tally, add_lists, collect
 from streamcf.query.trends import Trends
 from streamcf.query.users import Profile
-from streamcf.ranking import Workspace
 
 _BACKGROUND = 0.9  # this much of a full list's least weight is what a popular item has with anything
 _FEW_USERS = 20.0  # about so many make an item's weights trustworthy
@@ -47,7 +47,7 @@ _APPEAL, _SHARE, _LATENESS, _HELD = range(4)
 class _Figures(NamedTuple):
     """The arrays are by item, and fill up as queries need them."""
 
-    outlook: Outlook
+    outlook: DemandEstimate
     lists: Array
     traits: Array
     fresh: Array  # a row for each half-life
@@ -121,7 +121,7 @@ class Blend(Sum):
         return _Figures(outlook, *tables, min(outlook.shift / _CLEAR_SHIFT, 1.0), leaders, unsold)
 
 
-@lean
+@njit_noalloc
 def _study(cached: Cached, item: int, users: float, known: Array) -> None:
     """Note a list's background weight, and how far its best neighbour can be relied on."""
     start, count = cached.state[item, START], cached.state[item, COUNT]
@@ -133,7 +133,7 @@ def _study(cached: Cached, item: int, users: float, known: Array) -> None:
     known[item, _EVIDENCE] = min(most, 1.0) * users / (users + _FEW_USERS)
 
 
-@lean
+@njit_noalloc
 def _recency(profile: Profile, power: float, voters: _Voters) -> int:
     """Weigh items by how many came later, and by the minutes since, as far back as the last visit goes."""
     times, order = profile.time, profile.by_time
@@ -156,7 +156,7 @@ def _recency(profile: Profile, power: float, voters: _Voters) -> int:
     return count
 
 
-@lean
+@njit_noalloc
 def _choose_voters(
     cached: Cached, work: Workspace, profile: Profile, figures: _Figures, voters: _Voters
 ) -> tuple[int, float, float]:
@@ -179,7 +179,7 @@ def _choose_voters(
     return count, weight, weight * top_share
 
 
-@lean
+@njit_noalloc
 def _work_out_traits(figures: _Figures, item: int) -> None:
     outlook, traits = figures.outlook, figures.traits[item]
     traits[_APPEAL] = (outlook.share[item] + figures.unsold) * (outlook.users[item] + _FEW_USERS) ** -_FAME
@@ -187,7 +187,7 @@ def _work_out_traits(figures: _Figures, item: int) -> None:
     fill_freshness(outlook.freshness, item, figures.fresh[:, item])
 
 
-@lean
+@njit_noalloc
 def _half_life_of(absence: float) -> int:
     """The step of the half-life nearest to half of this time."""
     step = 0
@@ -196,7 +196,7 @@ def _half_life_of(absence: float) -> int:
     return step
 
 
-@lean
+@njit_noalloc
 def _mix(items: Array, votes: Array, profile: Profile, figures: _Figures, trend_weight: float) -> None:
     """Turn the votes into scores."""
     if len(items) == 0:
@@ -226,7 +226,7 @@ def _mix(items: Array, votes: Array, profile: Profile, figures: _Figures, trend_
         votes[place] = max((votes[place] * scale + trend) * fit, trend)
 
 
-@lean
+@njit_noalloc
 def _blend(
     cached: Cached, work: Workspace, profile: Profile, figures: _Figures, voters: _Voters, tally: Tally
 ) -> tuple[int, float, float]:

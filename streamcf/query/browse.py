@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.errors import InputError
 from streamcf.events import kinds
 from streamcf.events.identity import hash_names
-from streamcf.events.parse import spell_time
+from streamcf.events.parse import format_time
+from streamcf.kernels.arrays import Array
 from streamcf.query.choice import Rules
 from streamcf.query.results import Rule
 from streamcf.query.snapshot import Snapshot
@@ -36,14 +36,14 @@ def association_rules(
             "without `shrinkage` or `content_weight`"
         )
     lists, names = snapshot.lists(model or counting[0]), snapshot.items.names
-    holder, item, weight = lists.entries(cart)
-    order = np.lexsort((snapshot.items.ranks[cart[holder]], -np.round(weight, 6), item))
+    source_item, item, weight = lists.entries(cart)
+    order = np.lexsort((snapshot.items.ranks[cart[source_item]], -np.round(weight, 6), item))
     consequents, first = np.unique(item[order], return_index=True)
     strongest = dict(zip(consequents.tolist(), order[first].tolist(), strict=True))
     found, table, population = [], lists.table, lists.state.extras.get("population", 0.0)
     for consequent in snapshot.chooser.best(consequents, weight[order[first]], rules, count)[0]:
         entry = strongest[consequent]
-        antecedent = cart[holder[entry]]
+        antecedent = cart[source_item[entry]]
         confidence = weight[entry] / (table[consequent, COLUMN_FACTOR] * lists.state.scale)
         support = confidence / table[antecedent, ROW_FACTOR] / population  # a row factor is 1 / n_i
         lift = confidence * table[consequent, ROW_FACTOR] * population
@@ -54,7 +54,7 @@ def association_rules(
 
 
 def history(snapshot: Snapshot, user: int) -> list[dict[str, Any]]:
-    rows = snapshot.shoppers.histories(np.array([user], np.uint64)).rows
+    rows = snapshot.profiles.histories(np.array([user], np.uint64)).rows
     rows = rows[rows["kind"] <= kinds.LAST_INTERACTION]
     events = zip(*(rows[name].tolist() for name in ("time", "item", "kind", "value")), strict=True)
     return [
@@ -62,7 +62,7 @@ def history(snapshot: Snapshot, user: int) -> list[dict[str, Any]]:
             "type": kinds.NAMES[kind],
             "item": snapshot.items.names[item],
             "value": value,
-            "time": spell_time(time),
+            "time": format_time(time),
         }
         for time, item, kind, value in sorted(events, reverse=True)
     ]
@@ -74,12 +74,12 @@ def users(snapshot: Snapshot) -> list[str]:
     by_page, found = np.argsort(hashes), []
     for first in range(0, len(names), 4096):
         some = by_page[first : first + 4096]
-        found += some[np.diff(snapshot.shoppers.cells_of(hashes[some]).bounds) > 0].tolist()
+        found += some[np.diff(snapshot.profiles.cells_of(hashes[some]).bounds) > 0].tolist()
     return sorted(names[index] for index in found)
 
 
 def search(snapshot: Snapshot, text: str, count: int) -> list[str]:
-    words, labels, names = text.casefold().split()[:16], snapshot.shelf.labels(), snapshot.items.names
+    words, labels, names = text.casefold().split()[:16], snapshot.catalogue.labels(), snapshot.items.names
     items, scores = snapshot.trends.everything
     matches = np.ones(len(items), bool)
     for word in words:  # each looks only at what the words before it left

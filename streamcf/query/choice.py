@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import Direct, lean
-from streamcf.ranking import PRECISION, Order, Workspace, sort_chosen, strongest, workspace
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc
+from streamcf.kernels.topk import PRECISION, Order, Workspace, sort_chosen, strongest, workspace
 
 NO_ITEMS = np.zeros(0, np.uint32)
 NO_BOOSTS = np.zeros(0)
@@ -32,7 +32,7 @@ class Chooser:
         return self.work.chosen[:found].tolist(), self._scores[1, :found].tolist()
 
 
-@lean
+@njit_noalloc
 def _best(
     items: Array,
     scores: Array,
@@ -41,11 +41,11 @@ def _best(
     boosts: Array,
     count: int,
     banned: Array,
-    room: Array,
+    scratch: Array,
     order: Order,
     work: Workspace,
 ) -> int:
-    boosted = room[0, : len(items)]
+    boosted = scratch[0, : len(items)]
     for item in excluded:
         banned[item] = True
     for index in range(len(items)):
@@ -58,7 +58,7 @@ def _best(
     found = strongest(boosted, items, count, order, work)
     sort_chosen(boosted, items, found, order, work)
     for entry in range(found):
-        room[1, entry], work.chosen[entry] = boosted[work.chosen[entry]], items[work.chosen[entry]]
+        scratch[1, entry], work.chosen[entry] = boosted[work.chosen[entry]], items[work.chosen[entry]]
     return found
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config.plugins import load_plugin
 from streamcf.errors import ConfigError
 from streamcf.events.kinds import SECOND
+from streamcf.kernels.arrays import Array
 from streamcf.ledger.catalogue import values_of
 from streamcf.query import browse
 from streamcf.query.arguments import item_numbers

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import Direct, lean
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.query.lists import COUNT, START, Cached, ListCache
 
 POOL = 100  # always the same first results are reranked, so that pages stay disjoint
@@ -21,7 +21,7 @@ def diversified(lists: ListCache, items: list[int], scores: list[float], diversi
     return [*order.tolist(), *range(len(pool), len(items))]
 
 
-@lean
+@njit_noalloc
 def _fill_likeness(cached: Cached, pool: Array, places: Array, likeness: Array) -> float:
     """Gives the largest weight within the pool. `places` is by item, and may hold anything beforehand."""
     for place, item in enumerate(pool):
@@ -38,7 +38,7 @@ def _fill_likeness(cached: Cached, pool: Array, places: Array, likeness: Array) 
     return largest
 
 
-@lean
+@njit_noalloc
 def _rerank(
     cached: Cached, pool: Array, merit: Array, diversity: float, places: Array, likeness: Array, order: Array
 ) -> None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.events.kinds import SECOND
+from streamcf.kernels.arrays import Array
 from streamcf.query.snapshot import Snapshot
 from streamcf.store.layout import MEAN
 

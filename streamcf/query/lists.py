@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array, grown, offsets
 from streamcf.config.models import ModelConfig
-from streamcf.jit import lean
-from streamcf.ragged import Ragged, copy_runs
-from streamcf.ranking import LEAST_WEIGHT, PRECISION, Order, Workspace, level, strongest, workspace
+from streamcf.kernels.arrays import Array, grown, offsets
+from streamcf.kernels.jit import njit_noalloc
+from streamcf.kernels.ragged import Ragged, copy_runs
+from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order, Workspace, level, strongest, workspace
 from streamcf.store import layout, lists
 from streamcf.store.records import Records, Table
 
@@ -34,9 +34,9 @@ class Cached(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """The entries of several lists; `holder` is the place of each one's list among those asked for."""
+    """The entries of several lists; `source_item` is the place of each one's list among those asked for."""
 
-    holder: Array
+    source_item: Array
     item: Array
     weight: Array
 
@@ -123,7 +123,7 @@ class ListCache:
             self._expose()
 
 
-@lean
+@njit_noalloc
 def _in_place(weights: Array, items: Array, count: int, order: Order) -> bool:
     """Whether the first `count` entries come before all the others, as they mostly still do."""
     least, most = np.inf, -np.inf
@@ -144,7 +144,7 @@ def _in_place(weights: Array, items: Array, count: int, order: Order) -> bool:
     return True
 
 
-@lean
+@njit_noalloc
 def _bring_forward(cached: Cached, items: Array, weights: Array, values: Array, work: Workspace) -> int:
     count = strongest(weights, items, cached.wanted, cached.order, work)
     chosen = work.levels[: len(items)]
@@ -161,18 +161,25 @@ def _bring_forward(cached: Cached, items: Array, weights: Array, values: Array, 
     return kept
 
 
-@lean
-def weigh(cached: Cached, holders: Array, work: Workspace) -> bool:
+@njit_noalloc
+def weigh(cached: Cached, source_items: Array, work: Workspace) -> bool:
     """Apply the norms to these lists and move their M largest to the front; True if any is missing."""
     least = max(cached.order.least, LEAST_WEIGHT / cached.scale * (1 + 1e-12))
-    for holder in holders:
-        if cached.state[holder, STAMP] == cached.stamp:
+    for source_item in source_items:
+        if cached.state[source_item, STAMP] == cached.stamp:
             continue
-        if cached.fetched[holder] != cached.table[holder, layout.FINGERPRINT]:
+        if cached.fetched[source_item] != cached.table[source_item, layout.FINGERPRINT]:
             return True
-        span = slice(cached.state[holder, START], cached.state[holder, START] + cached.state[holder, LENGTH])
+        span = slice(
+            cached.state[source_item, START],
+            cached.state[source_item, START] + cached.state[source_item, LENGTH],
+        )
         items, weights, values = cached.item[span], cached.weight[span], cached.values[span]
-        row, count, faint = cached.table[holder, layout.ROW_FACTOR], min(len(items), cached.wanted), False
+        row, count, faint = (
+            cached.table[source_item, layout.ROW_FACTOR],
+            min(len(items), cached.wanted),
+            False,
+        )
         for entry in range(len(items)):
             weights[entry] = values[entry, 0] * row * cached.table[items[entry], layout.COLUMN_FACTOR]
             faint |= weights[entry] <= least
@@ -180,5 +187,5 @@ def weigh(cached: Cached, holders: Array, work: Workspace) -> bool:
             count = _bring_forward(cached, items, weights, values, work)
         for entry in range(count):
             weights[entry] *= cached.scale
-        cached.state[holder, COUNT], cached.state[holder, STAMP] = count, cached.stamp
+        cached.state[source_item, COUNT], cached.state[source_item, STAMP] = count, cached.stamp
     return False

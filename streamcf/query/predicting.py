@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import Direct, lean
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc
+from streamcf.kernels.topk import Workspace
 from streamcf.model import estimates
 from streamcf.model.ordinal import Link
 from streamcf.query.lists import COUNT, STAMP, START, Cached, ListCache, weigh
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.summing import Merger
 from streamcf.query.users import Profile
-from streamcf.ranking import Workspace
 from streamcf.store.layout import MEAN
 
 _AT_A_TIME = 8192  # candidates, so that their lists fit the cache
 _TRANSPOSING = 8  # an entry costs about as much as scanning so many
 
 
-class Holders:
+class ReverseIndex:
     """The cached lists by the items in them, so that a query reads only the entries that its user has rated.
 
     It is a copy, good until the lists change. It is made once scanning whole lists has cost as much.
@@ -54,7 +54,7 @@ class Predictor:
     def __init__(self, snapshot: Snapshot, name: str) -> None:
         self.snapshot, self.name, self.model = snapshot, name, snapshot.models[name]
         self._merger = Merger()
-        self._room = estimates.room(0)
+        self._scratch = estimates.new_scratch(0)
         self._basis = (0, 0)  # of what `_lists` derives
 
     def score(self, profile: Profile) -> tuple[Array, Array]:
@@ -62,13 +62,13 @@ class Predictor:
         lists, recipe = self._lists(), self._recipe(profile)
         candidates = self._merger.merge(lists, profile.item)[0]
         scores, left = np.empty(len(candidates)), np.ones(len(candidates), bool)
-        if rated := self._holders.rated(lists.cached, recipe.item, candidates):
+        if rated := self._reverse_index.rated(lists.cached, recipe.item, candidates):
             ranks = lists.cached.order.ranks
-            estimates.predict(rated, recipe, candidates, scores, self._room, ranks, lists.work)
-            left = ~self._holders.covered[candidates]
+            estimates.predict(rated, recipe, candidates, scores, self._scratch, ranks, lists.work)
+            left = ~self._reverse_index.covered[candidates]
         if left.any():
             scores[left] = self.estimate(profile, candidates[left])
-            self._holders.note_scan(lists.cached, candidates[left], recipe.regression)
+            self._reverse_index.note_scan(lists.cached, candidates[left], recipe.regression)
         scored = ~np.isnan(scores)
         return candidates[scored], self.finished(scores[scored])
 
@@ -110,7 +110,7 @@ class Predictor:
         for item in items:
             count = self._run(recipe, np.array([item], np.uint32), np.empty(1))
             chosen = self.snapshot.lists(self.name).work.chosen[:count]
-            rated, weight, value = (column[chosen] for column in self._room[1:])
+            rated, weight, value = (column[chosen] for column in self._scratch[1:])
             found.append((rated, weight * value / (weight.sum() + recipe.slack)))
         return found
 
@@ -121,7 +121,7 @@ class Predictor:
 
     def _run(self, recipe: estimates.Recipe, items: Array, scores: Array) -> int:
         lists = self.snapshot.lists(self.name)
-        while (count := _SCAN.call(lists.cached, recipe, items, scores, self._room, lists.work)) < 0:
+        while (count := _SCAN.call(lists.cached, recipe, items, scores, self._scratch, lists.work)) < 0:
             lists.require(items)
         return int(count)
 
@@ -130,19 +130,23 @@ class Predictor:
         lists = self.snapshot.lists(self.name)
         basis = lists.cached.stamp, len(lists.cached.order.ranks)
         if basis != self._basis:
-            self._basis, self._holders, self._means = basis, Holders(basis[1]), lists.table[:, MEAN].copy()
-            if len(self._room.rated) < len(lists.table):
-                self._room = estimates.room(len(lists.table))
+            self._basis, self._reverse_index, self._means = (
+                basis,
+                ReverseIndex(basis[1]),
+                lists.table[:, MEAN].copy(),
+            )
+            if len(self._scratch.rated) < len(lists.table):
+                self._scratch = estimates.new_scratch(len(lists.table))
         return lists
 
 
-@lean
+@njit_noalloc
 def _scan(
     cached: Cached,
     recipe: estimates.Recipe,
     items: Array,
     scores: Array,
-    room: estimates.Room,
+    scratch: estimates.EstimateScratch,
     work: Workspace,
 ) -> int:
     """`estimates.predict` from whole lists, or -1 if one has to be fetched first."""
@@ -150,7 +154,7 @@ def _scan(
         return -1
     state = cached.state
     lists = estimates.Neighbors(state[:, START], state[:, COUNT], cached.item, cached.weight, cached.values)
-    return estimates.predict(lists, recipe, items, scores, room, cached.order.ranks, work)
+    return estimates.predict(lists, recipe, items, scores, scratch, cached.order.ranks, work)
 
 
 _SCAN = Direct(_scan)

@@ -8,10 +8,10 @@ from typing import Any, Self, Unpack
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streamcf.arrays import Array
 from streamcf.config import Config
 from streamcf.errors import StoreError
 from streamcf.events.batch import Rejection
+from streamcf.kernels.arrays import Array
 from streamcf.ledger.catalogue import values_of
 from streamcf.query import answers, browse
 from streamcf.query.answers import Page
@@ -20,7 +20,7 @@ from streamcf.query.choice import NO_ITEMS
 from streamcf.query.results import Result, Rule
 from streamcf.query.scorers import Scorer, scorer_of
 from streamcf.query.snapshot import Snapshot
-from streamcf.query.users import Shopper
+from streamcf.query.users import UserProfile
 from streamcf.store.view import View
 
 
@@ -54,8 +54,11 @@ class Recommender:
         page = Page(offset, page_end(n, offset), explain, diversity)
         with self._lock:
             snapshot = self._fresh()
-            scorer, shopper = self._scorer(snapshot, model), self._shopper(snapshot, user)
-            profile, excluded = shopper.profile(scorer.model), NO_ITEMS if buy_again else shopper.owned
+            scorer, user_profile = self._scorer(snapshot, model), self._user_profile(snapshot, user)
+            profile, excluded = (
+                user_profile.profile(scorer.model),
+                NO_ITEMS if buy_again else user_profile.owned,
+            )
             if items is not None and len(cart := item_numbers(snapshot, items, "an item")):
                 profile, excluded = (
                     answers.with_cart(snapshot, scorer, profile, cart),
@@ -88,7 +91,7 @@ class Recommender:
         with self._lock:
             snapshot = self._fresh()
             scorer = self._scorer(snapshot, model, predicting=True)
-            profile = self._shopper(snapshot, user).profile(scorer.model)
+            profile = self._user_profile(snapshot, user).profile(scorer.model)
             return answers.predict(snapshot, scorer, profile, one_id(item, "item"), explain)
 
     def rules(
@@ -186,8 +189,8 @@ class Recommender:
     def _hash(self, user: Id | None) -> int:
         return xxh3_64_intdigest(one_id(user, "user").encode(), self._view.pointer.secret)
 
-    def _shopper(self, snapshot: Snapshot, user: Id | None) -> Shopper:
-        return snapshot.shoppers.get(self._hash(user))
+    def _user_profile(self, snapshot: Snapshot, user: Id | None) -> UserProfile:
+        return snapshot.profiles.get(self._hash(user))
 
     @staticmethod
     def _item(snapshot: Snapshot, item: Id) -> Array:

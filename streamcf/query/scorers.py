@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from streamcf.arrays import Array
 from streamcf.config.models import ModelConfig
+from streamcf.kernels.arrays import Array
 from streamcf.query.blend import Blend
 from streamcf.query.custom import Custom
 from streamcf.query.predicting import OrdRec, Predictor

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from streamcf.arrays import grown
 from streamcf.errors import InputError
+from streamcf.kernels.arrays import grown
 from streamcf.ledger.items import ItemNames
 from streamcf.model import demand
+from streamcf.query.catalogue import CatalogueIndex
 from streamcf.query.choice import Chooser
 from streamcf.query.lists import ListCache
-from streamcf.query.shelf import Shelf
 from streamcf.query.trends import Trends
-from streamcf.query.users import Shoppers
+from streamcf.query.users import UserProfiles
 from streamcf.store import layout
 from streamcf.store.records import Table
 from streamcf.store.view import View, status_of, stored_config
@@ -24,8 +24,8 @@ class Snapshot:
         self.basis = view.basis
         self.models = self.config.active_models
         self.items = ItemNames()
-        self.shoppers = Shoppers(view, self.config.events)
-        self.shelf = Shelf(view)
+        self.profiles = UserProfiles(view, self.config.events)
+        self.catalogue = CatalogueIndex(view)
         self._item_position = 0
         self._caches = {name: ListCache(name, model) for name, model in self.config.active_models.items()}
         self._demand = Table(layout.DEMAND, demand.COLUMNS)
@@ -38,8 +38,8 @@ class Snapshot:
         self._item_position = self.view.follow_items(self.items, self._item_position)
         if self.chooser.order.ranks is not self.items.ranks:
             self.chooser = Chooser(self.items.ranks)
-        self.shoppers.follow()
-        if self.shelf.follow() and self._trends:
+        self.profiles.follow()
+        if self.catalogue.follow() and self._trends:
             self._trends.relist()
         self._current: dict[str, ListCache] = {}
 
@@ -63,7 +63,7 @@ class Snapshot:
                 head.items + head.items // 64 + 64
             )  # so that a new item does not have them worked out again
             self._demand.values = grown(self._demand.values, room)
-            self._trends = Trends(self._demand.values[:room], head.overview.now, self.shelf)
+            self._trends = Trends(self._demand.values[:room], head.overview.now, self.catalogue)
             self._trends_of = head.compactions
         return self._trends
 

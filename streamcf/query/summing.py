@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
-from streamcf.jit import Direct, lean, prefetch, signed
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc, prefetch, signed
+from streamcf.kernels.topk import Workspace, shortlist
 from streamcf.query.lists import COUNT, START, Cached, Entries, ListCache, weigh
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.users import Profile
-from streamcf.ranking import Workspace, shortlist
 
 
 class Tally(NamedTuple):
@@ -30,11 +30,11 @@ class Merger:
             self._tally = Tally(np.zeros(size), np.empty(size + 1, np.uint32), np.empty(size))
         return self._tally
 
-    def merge(self, lists: ListCache, holders: Array) -> tuple[Array, Array]:
-        """The items in the holders' lists, and for each the sum of its weights."""
+    def merge(self, lists: ListCache, source_items: Array) -> tuple[Array, Array]:
+        """The items in the source items' lists, and for each the sum of its weights."""
         tally = self.tally(lists)
-        while (found := _MERGE.call(lists.cached, holders, lists.work, tally)) < 0:
-            lists.require(holders)
+        while (found := _MERGE.call(lists.cached, source_items, lists.work, tally)) < 0:
+            lists.require(source_items)
         return tally.item[:found], tally.score[:found]
 
 
@@ -55,8 +55,8 @@ class Sum:
 
     def reasons(self, profile: Profile, items: list[int]) -> list[tuple[Array, Array]]:
         """For each scored item, the profile's items that contributed, and how much."""
-        holder, item, weight = self._counted(profile)
-        return [(profile.item[holder[item == each]], weight[item == each]) for each in items]
+        source_item, item, weight = self._counted(profile)
+        return [(profile.item[source_item[item == each]], weight[item == each]) for each in items]
 
     def _entries(self, profile: Profile) -> Entries:
         return self.snapshot.lists(self.name).entries(profile.item)
@@ -72,24 +72,27 @@ class Sum:
         return Entries(*(column[kept] for column in entries))
 
 
-@lean
-def _merge(cached: Cached, holders: Array, work: Workspace, tally: Tally) -> int:
+@njit_noalloc
+def _merge(cached: Cached, source_items: Array, work: Workspace, tally: Tally) -> int:
     """Gives how many items it scored, or -1 if a list has to be fetched first."""
-    if weigh(cached, holders, work):
+    if weigh(cached, source_items, work):
         return -1
-    return collect(tally, add_lists(cached, holders, tally.score[:0], tally.score[:0], tally))
+    return collect(tally, add_lists(cached, source_items, tally.score[:0], tally.score[:0], tally))
 
 
-@lean
-def add_lists(cached: Cached, holders: Array, factors: Array, floors: Array, tally: Tally) -> int:
+@njit_noalloc
+def add_lists(cached: Cached, source_items: Array, factors: Array, floors: Array, tally: Tally) -> int:
     """Tally factor * (weight - floor) > 0, or else the weights, over weighed lists; gives how many items."""
     totals, touched, _ = tally
     # With many entries it is quicker to look over all totals afterwards than to note which were touched.
-    found, crowded = np.uint64(0), 3 * len(holders) * min(cached.wanted, 100) > len(totals)
-    for index, holder in enumerate(holders):
-        if index + 1 < len(holders):
-            _fetch_ahead(cached, holders[index + 1])
-        span = slice(cached.state[holder, START], cached.state[holder, START] + cached.state[holder, COUNT])
+    found, crowded = np.uint64(0), 3 * len(source_items) * min(cached.wanted, 100) > len(totals)
+    for index, source_item in enumerate(source_items):
+        if index + 1 < len(source_items):
+            _fetch_ahead(cached, source_items[index + 1])
+        span = slice(
+            cached.state[source_item, START],
+            cached.state[source_item, START] + cached.state[source_item, COUNT],
+        )
         items, weights = cached.item[span], cached.weight[span]
         factor = max(factors[index], 1e-200) if len(factors) else 1.0
         floor = floors[index] if len(floors) else 0.0
@@ -104,7 +107,7 @@ def add_lists(cached: Cached, holders: Array, factors: Array, floors: Array, tal
     return shortlist(totals, 0.0, False, touched) if crowded else signed(found)
 
 
-@lean
+@njit_noalloc
 def collect(tally: Tally, count: int) -> int:
     """Move the totals to `tally.score`."""
     for index, item in enumerate(tally.item[:count]):
@@ -112,10 +115,10 @@ def collect(tally: Tally, count: int) -> int:
     return count
 
 
-@lean
-def _fetch_ahead(cached: Cached, holder: int) -> None:
-    start = cached.state[holder, START]
-    for entry in range(start, start + min(cached.state[holder, COUNT], 128), 8):
+@njit_noalloc
+def _fetch_ahead(cached: Cached, source_item: int) -> None:
+    start = cached.state[source_item, START]
+    for entry in range(start, start + min(cached.state[source_item, COUNT], 128), 8):
         prefetch(cached.item, entry)
         prefetch(cached.weight, entry)
 

@@ -4,18 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.topk import NUDGE, PRECISION
 from streamcf.model import demand, estimates
-from streamcf.model.outlook import Outlook, outlook
-from streamcf.query.shelf import Shelf
-from streamcf.ranking import NUDGE, PRECISION
+from streamcf.model.demand_estimate import DemandEstimate, outlook
+from streamcf.query.catalogue import CatalogueIndex
 
 _HEAD = 512
 
 
 class Trends:
-    def __init__(self, table: Array, now: int, shelf: Shelf) -> None:
-        self.table, self._now, self._shelf = table, now, shelf
+    def __init__(self, table: Array, now: int, catalogue: CatalogueIndex) -> None:
+        self.table, self._now, self._catalogue = table, now, catalogue
         self._means: dict[float, Array] = {}
 
     def relist(self) -> None:
@@ -24,7 +24,7 @@ class Trends:
             vars(self).pop(name, None)
 
     @cached_property
-    def outlook(self) -> Outlook:
+    def outlook(self) -> DemandEstimate:
         return outlook(self.table, self._now)
 
     @cached_property
@@ -40,7 +40,7 @@ class Trends:
     def everything(self) -> tuple[Array, Array]:
         """The items that any standing event or the catalogue speaks of, and their scores."""
         known = (self.table[:, demand.USERS] > 0) | (self.table[:, demand.RATERS] > 0)
-        known[self._shelf.listed] = True
+        known[self._catalogue.listed] = True
         items = np.flatnonzero(known).astype(np.uint32)
         return items, self.scores[items]
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array
 from streamcf.config import EventsConfig
 from streamcf.config.models import ModelConfig
+from streamcf.kernels.arrays import Array
 from streamcf.ledger.cells import Cells, fold
 from streamcf.ledger.links import Histories, histories
 from streamcf.ledger.rows import joined, pick
@@ -30,7 +30,7 @@ def profile_of(item: Array, value: Array, time: Array) -> Profile:
     return Profile(item, value, time, time.argsort(kind="stable"))
 
 
-class Shopper:
+class UserProfile:
     def __init__(self, cells: Cells, most_items: int) -> None:
         self.cells, self._most_items = cells, most_items
         self.owned = cells.item[cells.owned]
@@ -47,11 +47,11 @@ class Shopper:
         return profile
 
 
-class Shoppers:
+class UserProfiles:
     def __init__(self, records: Records, config: EventsConfig) -> None:
         self._records, self._config = records, config
         self._commit, self._dislike_below = records.head.commit, records.head.overview.dislike_below
-        self._known: dict[int, Shopper] = {}
+        self._known: dict[int, UserProfile] = {}
         self._held = 0
 
     def follow(self) -> None:
@@ -68,15 +68,15 @@ class Shoppers:
                 self._known.pop(user, None)
         self._commit, self._dislike_below = head.commit, head.overview.dislike_below
 
-    def get(self, user: int) -> Shopper:
-        shopper = self._known.get(user)
-        if shopper is None:
+    def get(self, user: int) -> UserProfile:
+        user_profile = self._known.get(user)
+        if user_profile is None:
             cells = self.cells_of(np.array([user], np.uint64))
             if self._held > _MOST_CELLS:
                 self._known, self._held = {}, 0
-            shopper = self._known[user] = Shopper(cells, self._config.max_user_items)
+            user_profile = self._known[user] = UserProfile(cells, self._config.max_user_items)
             self._held += len(cells.item) + 30
-        return shopper
+        return user_profile
 
     def cells_of(self, users: Array) -> Cells:
         return fold(self.histories(users), self._config.weights, self._dislike_below)[0]

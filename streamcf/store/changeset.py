@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rocksdict import SstFileWriter, WriteBatch
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 from streamcf.store.records import rocks_options
 
 

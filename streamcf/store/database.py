@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from rocksdict import AccessType, BottommostLevelCompaction, CompactOptions, IngestExternalFileOptions
 
-from streamcf.arrays import Array
+from streamcf.kernels.arrays import Array
 from streamcf.store import layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.folder import Mark, write_error

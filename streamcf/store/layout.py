@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from streamcf.arrays import Array
 from streamcf.events.kinds import NO_TIME
+from streamcf.kernels.arrays import Array
 
 FORMAT = 1
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets
 from streamcf.config.models import ModelConfig
-from streamcf.jit import Direct, lean, signed
-from streamcf.ragged import Ragged, copy_runs
+from streamcf.kernels.arrays import Array, offsets
+from streamcf.kernels.jit import Direct, njit_noalloc, signed
+from streamcf.kernels.ragged import Ragged, copy_runs
 
 
 def columns_of(model: ModelConfig) -> int:
@@ -20,27 +20,29 @@ def as_rows(bounds: Array, items: Array, values: Array) -> Ragged:
     return rows
 
 
-def fingerprints(lists: Ragged, holders: Array) -> Array:
+def fingerprints(lists: Ragged, source_items: Array) -> Array:
     """A number that depends on each list's entries, in any order; 0 if it is empty, odd if it needs 64 bits.
 
     The model's table holds it, which tells the writer what to write and readers what to fetch again.
     """
-    prints = np.empty(len(holders))
+    prints = np.empty(len(source_items))
     items, values = lists.pools
-    _fingerprint(lists.start[holders], lists.length[holders], items, values, values.view(np.uint64), prints)
+    _fingerprint(
+        lists.start[source_items], lists.length[source_items], items, values, values.view(np.uint64), prints
+    )
     return prints
 
 
-def encode(lists: Ragged, holders: Array, prints: Array) -> tuple[Array, Array]:
+def encode(lists: Ragged, source_items: Array, prints: Array) -> tuple[Array, Array]:
     """The words of some lists, one list after another, and their bounds."""
-    (items, values), length = lists.pools, lists.length[holders]
+    (items, values), length = lists.pools, lists.length[source_items]
     wide = prints.astype(np.int64) & 1
     bounds = offsets(1 + length * (1 + values.shape[1] * (1 + wide)))
     words = np.empty(bounds[-1], np.uint32)
     words[bounds[:-1]] = wide
-    copy_runs([items], lists.start[holders], [words], bounds + 1, length)
+    copy_runs([items], lists.start[source_items], [words], bounds + 1, length)
     flat, columns = values.reshape(-1), values.shape[1]
-    begin, to = lists.start[holders] * columns, bounds[:-1] + 1 + length
+    begin, to = lists.start[source_items] * columns, bounds[:-1] + 1 + length
     copy_runs([flat.view(np.uint32)], 2 * begin, [words], to, 2 * columns * length * wide)
     _convert(flat, begin, words.view(np.float32), to, columns * length * (1 - wide))
     return words, bounds
@@ -71,7 +73,7 @@ class Stored:
         )
 
 
-@lean
+@njit_noalloc
 def _count_entries(words: Array, columns: int, sizes: Array) -> None:
     """Turn the lists' bytes into their numbers of entries."""
     first = 0
@@ -80,7 +82,7 @@ def _count_entries(words: Array, columns: int, sizes: Array) -> None:
         sizes[index], first = (size - 1) // (1 + columns * (1 + wide)), first + size
 
 
-@lean
+@njit_noalloc
 def _unpack(
     words: Array, singles: Array, length: Array, start: Array, items: Array, values: Array, columns: int
 ) -> None:
@@ -99,7 +101,7 @@ def _unpack(
         first = numbers + count * columns * (1 + wide)
 
 
-@lean
+@njit_noalloc
 def _convert(source: Array, begin: Array, target: Array, to: Array, length: Array) -> None:
     for run in range(len(length)):
         read, write = source[begin[run] :], target[to[run] :]
@@ -107,7 +109,7 @@ def _convert(source: Array, begin: Array, target: Array, to: Array, length: Arra
             write[entry] = read[entry]
 
 
-@lean
+@njit_noalloc
 def _fingerprint(
     start: Array, length: Array, items: Array, values: Array, bits: Array, prints: Array
 ) -> None:

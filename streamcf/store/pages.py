@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets
+from streamcf.kernels.arrays import Array, offsets
+from streamcf.kernels.ragged import group
 from streamcf.ledger.rows import ROW, pick
-from streamcf.ragged import group
 from streamcf.store import layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.records import Records

@@ -16,8 +16,8 @@ from rocksdict import (
     ReadOptions,
 )
 
-from streamcf.arrays import Array, grown
 from streamcf.events.batch import Rejection
+from streamcf.kernels.arrays import Array, grown
 from streamcf.ledger.catalogue import Entry
 from streamcf.ledger.items import ItemNames
 from streamcf.ledger.rows import ROW

@@ -17,7 +17,6 @@ from streamcf import Engine, Recommender
 from streamcf.cli import main
 from streamcf.cluster.member import Member
 from streamcf.config.kafka import KafkaConfig
-from streamcf.engine import open_sink
 from streamcf.errors import ConfigError, InputError
 from streamcf.events.parse import from_objects
 from streamcf.http.intake import Intake
@@ -26,6 +25,7 @@ from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.group import Group
 from streamcf.kafka.producer import EventProducer
 from streamcf.kafka.settings import Flags
+from streamcf.writer import open_sink
 
 from broker import wait_for
 from streams import START, bought, random_events

@@ -8,8 +8,8 @@ import pytest
 from members import SHARES, Stage, assert_same_store, create_model_topic
 
 from streamcf import Recommender
+from streamcf.admin.verify import verify
 from streamcf.cluster.messages import Key
-from streamcf.engine.verify import verify
 from streamcf.errors import StoreError
 from streamcf.kafka.errors import KafkaFailure
 from streamcf.store.backup import backup

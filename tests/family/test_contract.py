@@ -7,7 +7,7 @@ import pytest
 from formulas import Member
 
 from streamcf import Engine, Recommender
-from streamcf.engine.verify import verify
+from streamcf.admin.verify import verify
 
 import brute
 from streams import START, assert_same, deliveries, random_events

@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from streamcf import Engine, Recommender
+from streamcf.admin.rebuild import Rebuild
 from streamcf.cli import main
-from streamcf.engine import Rebuild
 from streamcf.events.parse import from_objects, to_objects
 
 from streams import START, bought

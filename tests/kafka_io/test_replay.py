@@ -10,11 +10,11 @@ from kafka import TopicPartition
 from topics import catch_up, pairs, purchases, read_topic, status, write_topic
 
 from streamcf import Engine, Recommender
-from streamcf.engine import Rebuild
+from streamcf.admin.rebuild import Rebuild
+from streamcf.admin.replay import Replay
 from streamcf.kafka.client import Reader
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.errors import PositionLost
-from streamcf.kafka.replay import Replay
 from streamcf.kafka.settings import Flags
 from streamcf.kafka.wire import Fetched
 

@@ -8,10 +8,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from streamcf import Engine, Recommender
 from streamcf.config import parse_config
 from streamcf.errors import ConfigError
+from streamcf.kernels.threads import Threads
 from streamcf.model.learned import learner, ridge
 from streamcf.model.model import Model
 from streamcf.model.values import Vectors
-from streamcf.threads import Threads
 
 import brute
 from streams import START, all_lists, assert_same, bought, check_along_the_way, random_events
@@ -111,7 +111,7 @@ def test_a_sparse_catalogue_stays_exact_as_items_come_and_go(tmp_path):
 
 def test_batches_and_threads_do_not_change_the_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(ridge, "_BATCH_SUMS", 500)
-    monkeypatch.setattr("streamcf.threads._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("streamcf.kernels.threads._WORTH_A_THREAD", 1)
     events = random_events(random.Random(9), 600, users=30, items=40)
     config = {"models": MODELS, "compaction": {"threads": 3}, "events": {"rating_scale": [1, 5]}}
     with Engine(tmp_path, config) as engine, Recommender(tmp_path) as shop:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamcf.ranking import Order, sort_chosen, strongest, workspace
+from streamcf.kernels.topk import Order, sort_chosen, strongest, workspace
 
 
 @pytest.mark.parametrize("size", [0, 1, 7, 70, 700, 20_000])

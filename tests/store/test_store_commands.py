@@ -120,7 +120,7 @@ def test_the_latest_import_of_a_catalogue_without_times_stands(store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "failing", ["streamcf.engine.desk.Desk._act", "streamcf.engine.engine.keep_compacting"]
+    "failing", ["streamcf.writer.inbox_handler.InboxHandler._act", "streamcf.writer.engine.keep_compacting"]
 )
 def test_a_command_beside_a_failed_writer_stops_with_the_cause(store, tmp_path, monkeypatch, failing):
     def fail(*_):

@@ -7,19 +7,19 @@ one of its items. So a fit is out of date only if the item, or a past or present
 import numpy as np
 from msgspec.structs import replace
 
-from streamcf.arrays import Array, grown
 from streamcf.config.models import ModelConfig
+from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.ragged import Ragged
+from streamcf.kernels.threads import Threads
+from streamcf.kernels.topk import Order, workspace
 from streamcf.model import similarity
 from streamcf.model.compactor import Compactor
 from streamcf.model.learned import lists as kernels
 from streamcf.model.learned.lists import Recipe, Rows, rows_of
 from streamcf.model.learned.ridge import fit
-from streamcf.model.rows import scratch
+from streamcf.model.rows import new_scratch
 from streamcf.model.statistics import Statistics
-from streamcf.model.weights import Source
-from streamcf.ragged import Ragged
-from streamcf.ranking import Order, workspace
-from streamcf.threads import Threads
+from streamcf.model.weights import PairInputs
 
 MOST_REGRESSORS = 500  # a fit takes time in proportion to their number cubed
 
@@ -40,7 +40,7 @@ class Learner:
         self._owned: Array = np.zeros(0, bool)
 
     def refresh(
-        self, source: Source, order: Order, dirty: Array, edited: Array, owned: Array, slow: bool
+        self, inputs: PairInputs, order: Order, dirty: Array, edited: Array, owned: Array, slow: bool
     ) -> Array:
         """If `slow`, make the `owned` lists exact; else fit only new items. Gives the lists that it remade.
 
@@ -48,23 +48,25 @@ class Learner:
         """
         items = len(owned)
         self._cover(items)
-        self._source, self._order, self._text_work = self._cosine_source(source, dirty), order, source.work
+        self._inputs, self._order, self._text_work = self._cosine_source(inputs, dirty), order, inputs.work
         needed, moved = self._needed(owned), self._take_over(owned)
-        self._compactor.refresh(self._source, order, dirty, needed)
+        self._compactor.refresh(self._inputs, order, dirty, needed)
         self._changed[dirty] = True
         due = self._outdated(items) if slow else dirty[~self._fitted[dirty]]
         affected = self._refit(due[needed[due]], items)
         affected[edited] = affected[moved] = True
         if slow:
             self._changed[:], self._fitted[:items] = False, self._fits.length[:items] > 0
-        holders = np.flatnonzero(affected & owned)
+        source_items = np.flatnonzero(affected & owned)
         # Until other items are fitted on a new one, its own regressors stand in for them.
-        own = (self._changed[holders] & ~self._fitted[holders]) | self._config.predicts
+        own = (self._changed[source_items] & ~self._fitted[source_items]) | self._config.predicts
         if own.any():
-            self._make_lists(rows_of(self._fits), holders[own])
+            self._make_lists(rows_of(self._fits), source_items[own])
         if not own.all():
-            self._make_lists(kernels.transposed(rows_of(self._fits), holders[~own], items), holders[~own])
-        return np.union1d(holders, moved)
+            self._make_lists(
+                kernels.transposed(rows_of(self._fits), source_items[~own], items), source_items[~own]
+            )
+        return np.union1d(source_items, moved)
 
     def _cover(self, items: int) -> None:
         self._fits.cover(items)
@@ -88,13 +90,13 @@ class Learner:
             self._changed[unfitted] = True
         return moved
 
-    def _cosine_source(self, source: Source, dirty: Array) -> Source:
+    def _cosine_source(self, inputs: PairInputs, dirty: Array) -> PairInputs:
         """The model's source without text or damping, which have no say in the choice of regressors."""
         row, column = self._factors
         figures = similarity.item_figures(self._cosine, self._statistics.sums[dirty])
         row[dirty], column[dirty] = figures[:, similarity.ROW_FACTOR], figures[:, similarity.COLUMN_FACTOR]
         formula = similarity.formula_of(self._cosine)
-        return source._replace(
+        return inputs._replace(
             formula=formula, work=self._statistics.work, row_factor=row, column_factor=column
         )
 
@@ -113,28 +115,28 @@ class Learner:
         fits.length[due] = 0
         fits.reserve(due, np.minimum(cosines.length[due], self._size))
         longest = int(cosines.length[due].max())
-        room, work = scratch(longest, 1), workspace(longest)
+        scratch, work = new_scratch(longest, 1), workspace(longest)
         kernels.choose_regressors(
-            self._source, rows_of(cosines), self._size, self._order, due, rows_of(fits), room, work
+            self._inputs, rows_of(cosines), self._size, self._order, due, rows_of(fits), scratch, work
         )
-        fit(self._source, self._config, fits, due, self._threads)
+        fit(self._inputs, self._config, fits, due, self._threads)
         kernels.mark_entries(rows_of(fits), due, affected)
         if self._config.predicts:
             affected[:] = False
         affected[due] = True
         return affected
 
-    def _make_lists(self, fitted: Rows, holders: Array) -> None:
+    def _make_lists(self, fitted: Rows, source_items: Array) -> None:
         items, config, lists = len(self._order.ranks), self._config, self.lists
-        users = self._source.figures[:items, similarity.WEIGHT]
+        users = self._inputs.figures[:items, similarity.WEIGHT]
         damping = np.where(users > 0, users, 1.0) ** -config.damping
         size = min(config.neighbors or items, items)
-        recipe = Recipe(damping, float(config.content_weight), self._source.content, size, self._order)
-        most = fitted.length[holders] + (self._text_work[holders] if config.content_weight else 0)
-        lists.length[holders] = 0
-        lists.reserve(holders, np.minimum(most, size))
+        recipe = Recipe(damping, float(config.content_weight), self._inputs.content, size, self._order)
+        most = fitted.length[source_items] + (self._text_work[source_items] if config.content_weight else 0)
+        lists.length[source_items] = 0
+        lists.reserve(source_items, np.minimum(most, size))
 
         def make(share: Array) -> None:
-            kernels.make_lists(fitted, recipe, share, rows_of(lists), scratch(items, 1), workspace(items))
+            kernels.make_lists(fitted, recipe, share, rows_of(lists), new_scratch(items, 1), workspace(items))
 
-        self._threads.share(make, holders, 10 * most.sum())
+        self._threads.share(make, source_items, 10 * most.sum())

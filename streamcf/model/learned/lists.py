@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets
-from streamcf.jit import lean, signed
+from streamcf.kernels.arrays import Array, offsets
+from streamcf.kernels.jit import njit_noalloc, signed
+from streamcf.kernels.ragged import Ragged
+from streamcf.kernels.topk import Order, Workspace, strongest
 from streamcf.model.rows import Matrix, Scratch, sum_row
-from streamcf.model.weights import Source
-from streamcf.ragged import Ragged
-from streamcf.ranking import Order, Workspace, strongest
+from streamcf.model.weights import PairInputs
 
 
 class Rows(NamedTuple):
@@ -36,10 +36,10 @@ def rows_of(ragged: Ragged) -> Rows:
     return Rows(ragged.start, ragged.length, item, values.reshape(-1))
 
 
-def transposed(fits: Rows, holders: Array, items: int) -> Rows:
-    """For each of the `holders`, the items that it helps to reconstruct, with its weight in each."""
+def transposed(fits: Rows, source_items: Array, items: int) -> Rows:
+    """For each of the `source_items`, the items that it helps to reconstruct, with its weight in each."""
     wanted, length = np.zeros(items, bool), np.zeros(items, np.int64)
-    wanted[holders] = True
+    wanted[source_items] = True
     _count_uses(fits, wanted, length)
     start = offsets(length)
     uses = Rows(start, np.zeros_like(length), np.empty(start[-1], np.uint32), np.empty(start[-1]))
@@ -47,12 +47,12 @@ def transposed(fits: Rows, holders: Array, items: int) -> Rows:
     return uses
 
 
-@lean
-def _span(rows: Rows, holder: int) -> slice:
-    return slice(rows.start[holder], rows.start[holder] + rows.length[holder])
+@njit_noalloc
+def _span(rows: Rows, source_item: int) -> slice:
+    return slice(rows.start[source_item], rows.start[source_item] + rows.length[source_item])
 
 
-@lean
+@njit_noalloc
 def _count_uses(fits: Rows, wanted: Array, counts: Array) -> None:
     for target in range(len(wanted)):
         for regressor in fits.item[_span(fits, target)]:
@@ -60,7 +60,7 @@ def _count_uses(fits: Rows, wanted: Array, counts: Array) -> None:
                 counts[regressor] += 1
 
 
-@lean
+@njit_noalloc
 def _list_uses(fits: Rows, wanted: Array, uses: Rows) -> None:
     for target in range(len(wanted)):
         for entry, regressor in enumerate(fits.item[_span(fits, target)]):
@@ -70,64 +70,64 @@ def _list_uses(fits: Rows, wanted: Array, uses: Rows) -> None:
                 uses.length[regressor] += 1
 
 
-@lean
+@njit_noalloc
 def mark_holders(rows: Rows, items: Array, marked: Array) -> None:
     """Mark the rows that hold any of the `items` (a mask)."""
-    for holder in range(len(marked)):
-        for item in rows.item[_span(rows, holder)]:
+    for source_item in range(len(marked)):
+        for item in rows.item[_span(rows, source_item)]:
             if items[item]:
-                marked[holder] = True
+                marked[source_item] = True
                 break
 
 
-@lean
-def mark_entries(rows: Rows, holders: Array, marked: Array) -> None:
-    for holder in holders:
-        for item in rows.item[_span(rows, holder)]:
+@njit_noalloc
+def mark_entries(rows: Rows, source_items: Array, marked: Array) -> None:
+    for source_item in source_items:
+        for item in rows.item[_span(rows, source_item)]:
             marked[item] = True
 
 
-@lean
+@njit_noalloc
 def choose_regressors(
-    source: Source,
+    inputs: PairInputs,
     cosines: Rows,
     size: int,
     order: Order,
     due: Array,
     fits: Rows,
-    room: Scratch,
+    scratch: Scratch,
     work: Workspace,
 ) -> None:
     """Take the first of each cosine list, which also holds spare entries."""
     for target in due:
         others = cosines.item[_span(cosines, target)]
-        weights, numerators = room.weights[: len(others)], cosines.weight[cosines.start[target] :]
+        weights, numerators = scratch.weights[: len(others)], cosines.weight[cosines.start[target] :]
         for entry in range(len(others)):
             weights[entry] = (
-                numerators[entry] * source.row_factor[target] * source.column_factor[others[entry]]
+                numerators[entry] * inputs.row_factor[target] * inputs.column_factor[others[entry]]
             )
         fits.length[target] = count = strongest(weights, others, size, order, work)
         for entry in range(count):
             fits.item[fits.start[target] + entry] = others[work.chosen[entry]]
 
 
-@lean
+@njit_noalloc
 def make_lists(
-    fitted: Rows, recipe: Recipe, holders: Array, lists: Rows, room: Scratch, work: Workspace
+    fitted: Rows, recipe: Recipe, source_items: Array, lists: Rows, scratch: Scratch, work: Workspace
 ) -> None:
-    for holder in holders:
-        found, share = fitted.length[holder], recipe.content_weight
-        for entry, other in enumerate(fitted.item[_span(fitted, holder)]):
-            room.sums[other] = fitted.weight[fitted.start[holder] + entry] * recipe.damping[other]
-            room.touched[entry], room.seen[other] = other, 1
+    for source_item in source_items:
+        found, share = fitted.length[source_item], recipe.content_weight
+        for entry, other in enumerate(fitted.item[_span(fitted, source_item)]):
+            scratch.sums[other] = fitted.weight[fitted.start[source_item] + entry] * recipe.damping[other]
+            scratch.touched[entry], scratch.seen[other] = other, 1
         if share > 0:
-            found = sum_row(recipe.content, holder, 1, room.content, room, found)
-        others, weights = room.touched[:found], room.weights[:found]
+            found = sum_row(recipe.content, source_item, 1, scratch.content, scratch, found)
+        others, weights = scratch.touched[:found], scratch.weights[:found]
         for entry, other in enumerate(others):
-            mixed = (1 - share) * room.sums[other] + share * room.content[other]
-            weights[entry] = mixed if signed(other) != holder else 0.0
-            room.sums[other], room.content[other], room.seen[other] = 0.0, 0.0, 0
-        lists.length[holder] = count = strongest(weights, others, recipe.size, recipe.order, work)
+            mixed = (1 - share) * scratch.sums[other] + share * scratch.content[other]
+            weights[entry] = mixed if signed(other) != source_item else 0.0
+            scratch.sums[other], scratch.content[other], scratch.seen[other] = 0.0, 0.0, 0
+        lists.length[source_item] = count = strongest(weights, others, recipe.size, recipe.order, work)
         for entry in range(count):
-            at, chosen = lists.start[holder] + entry, work.chosen[entry]
+            at, chosen = lists.start[source_item] + entry, work.chosen[entry]
             lists.item[at], lists.weight[at] = others[chosen], weights[chosen]

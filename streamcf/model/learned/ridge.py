@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.arrays import Array, offsets, split_by_cost
 from streamcf.config.models import ModelConfig
-from streamcf.jit import lean, signed
-from streamcf.model.rows import Scratch, scratch
+from streamcf.kernels.arrays import Array, offsets, split_by_cost
+from streamcf.kernels.jit import njit_noalloc, signed
+from streamcf.kernels.ragged import Ragged, copy_runs, group
+from streamcf.kernels.threads import Threads
+from streamcf.model.rows import Scratch, new_scratch
 from streamcf.model.similarity import MEAN, WEIGHT, centered_dot, pair_at
-from streamcf.model.weights import Source, close_row, open_row
-from streamcf.ragged import Ragged, copy_runs, group
-from streamcf.threads import Threads
+from streamcf.model.weights import PairInputs, close_row, open_row
 
 PRIOR_USERS = 200.0  # the default penalty, in users who each have one regressor at a typical value
 _LEAST_PENALTY = 1e-8  # of a regressor's sum of squares; under less, rounding would decide between twins
@@ -42,61 +42,61 @@ class _Uses(NamedTuple):
     problem: Array  # by position
 
 
-def fit(source: Source, model: ModelConfig, fits: Ragged, due: Array, threads: Threads) -> None:
+def fit(inputs: PairInputs, model: ModelConfig, fits: Ragged, due: Array, threads: Threads) -> None:
     """Write the weights of the `due` items beside their regressors in `fits`."""
     due = due[fits.length[due] > 0]
-    due = due[np.argsort(source.work[due], kind="stable")]  # items of like size share more regressors
+    due = due[np.argsort(inputs.work[due], kind="stable")]  # items of like size share more regressors
     sizes = fits.length[due] * (fits.length[due] + 3) // 2
     batches = split_by_cost(sizes, _BATCH_SUMS)
     sums = np.empty(max((int(sizes[batch].sum()) for batch in batches), default=0))
     for batch in batches:
         bounds, (regressors, weights) = fits.gather(due[batch])
         problems = _Problems(due[batch], bounds, regressors, offsets(sizes[batch]), sums)
-        _fill(source, problems, model.values == "item-centered", threads)
+        _fill(inputs, problems, model.values == "item-centered", threads)
         lengths = np.diff(bounds)
-        solve = partial(_solve_each, problems, source.figures, float(model.regularization or 0), weights)
+        solve = partial(_solve_each, problems, inputs.figures, float(model.regularization or 0), weights)
         threads.share(solve, np.arange(len(lengths)), float((lengths**3).sum()) / 10)
         copy_runs([weights], bounds, fits.pools[1:], fits.start[due[batch]], lengths)
 
 
-def _fill(source: Source, problems: _Problems, centered: bool, threads: Threads) -> None:
-    items = len(source.work)
+def _fill(inputs: PairInputs, problems: _Problems, centered: bool, threads: Threads) -> None:
+    items = len(inputs.work)
     problem = np.repeat(np.arange(len(problems.target)), np.diff(problems.bounds))
     uses = _Uses(*group(problems.regressor), problem)
 
     def copy(share: Array) -> None:
         _copy_rows(
-            source,
+            inputs,
             problems,
             uses,
             share,
             centered,
-            scratch(items, source.formula.width, source.kept.sums.dtype),
+            new_scratch(items, inputs.formula.width, inputs.kept.sums.dtype),
         )
 
-    threads.share(copy, np.arange(len(uses.item)), problems.start[-1] + source.work[uses.item].sum())
+    threads.share(copy, np.arange(len(uses.item)), problems.start[-1] + inputs.work[uses.item].sum())
 
 
-@lean
+@njit_noalloc
 def _row_start(size: int, a: int) -> int:
     """Where row a begins within a problem of `size` regressors."""
     return a * (size + 1) - a * (a - 1) // 2
 
 
-@lean
-def _centered(source: Source, sums: Array, a: int, b: int) -> float:
-    pair = pair_at(sums, b, source.formula.width, False)
-    return centered_dot(pair, source.figures[a, MEAN], source.figures[b, MEAN])
+@njit_noalloc
+def _centered(inputs: PairInputs, sums: Array, a: int, b: int) -> float:
+    pair = pair_at(sums, b, inputs.formula.width, False)
+    return centered_dot(pair, inputs.figures[a, MEAN], inputs.figures[b, MEAN])
 
 
-@lean
+@njit_noalloc
 def _copy_rows(
-    source: Source, problems: _Problems, uses: _Uses, share: Array, centered: bool, room: Scratch
+    inputs: PairInputs, problems: _Problems, uses: _Uses, share: Array, centered: bool, scratch: Scratch
 ) -> None:
-    width = np.uint64(source.formula.width)
+    width = np.uint64(inputs.formula.width)
     for index in share:
         item = uses.item[index]
-        sums, others = open_row(source, item, room)
+        sums, others = open_row(inputs, item, scratch)
         for entry in uses.entry[uses.bounds[index] : uses.bounds[index + 1]]:
             problem = uses.problem[entry]
             first, end, target = (
@@ -110,16 +110,16 @@ def _copy_rows(
             ]
             if centered:
                 for column in range(len(later)):
-                    row[column] = _centered(source, sums, item, signed(later[column]))
-                row[-1] = _centered(source, sums, item, target)
+                    row[column] = _centered(inputs, sums, item, signed(later[column]))
+                row[-1] = _centered(inputs, sums, item, target)
             else:
                 for column in range(len(later)):
                     row[column] = sums[later[column] * width]
-                row[-1] = sums[target * source.formula.width]
-        close_row(source, item, others, room)
+                row[-1] = sums[target * inputs.formula.width]
+        close_row(inputs, item, others, scratch)
 
 
-@lean
+@njit_noalloc
 def _default_penalty(sums: Array, regressors: Array, figures: Array) -> float:
     """`PRIOR_USERS` times the mean square of the regressors' values, so that their unit does not matter."""
     squares = users = 0.0
@@ -129,7 +129,7 @@ def _default_penalty(sums: Array, regressors: Array, figures: Array) -> float:
     return PRIOR_USERS * squares / users
 
 
-@lean
+@njit_noalloc
 def _eliminate(sums: Array, size: int, a: int, row: Array) -> None:
     """Subtract the finished rows of the Cholesky factor from row a, four at a time to spare stores."""
     for b in range(0, a - 3, 4):
@@ -147,7 +147,7 @@ def _eliminate(sums: Array, size: int, a: int, row: Array) -> None:
             row[at] -= p * first[at]
 
 
-@lean
+@njit_noalloc
 def _solve(sums: Array, penalty: float, weights: Array) -> None:
     """Factor G + penalty I = U'U in place, which turns the last column into U w; then substitute back."""
     size = len(weights)
@@ -167,7 +167,7 @@ def _solve(sums: Array, penalty: float, weights: Array) -> None:
         weights[a] = rest / row[0]
 
 
-@lean
+@njit_noalloc
 def _solve_each(problems: _Problems, figures: Array, penalty: float, weights: Array, share: Array) -> None:
     """A `penalty` of 0 stands for the default."""
     for problem in share:

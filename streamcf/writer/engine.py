@@ -1,0 +1,142 @@
+"""The store's one writer."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Self
+
+from streamcf.config import Config, ConfigSource, load_config
+from streamcf.errors import InputError
+from streamcf.events.batch import Batch
+from streamcf.events.parse import from_objects
+from streamcf.store.folder import Folder
+from streamcf.writer.event_writer import Receipt
+from streamcf.writer.generation import Generation
+from streamcf.writer.inbox_handler import InboxHandler
+from streamcf.writer.schedule import keep_compacting
+from streamcf.writer.writer import Writer
+
+
+class Engine:
+    """Stores events and keeps the neighbour lists exact. Thread-safe.
+
+    `config` is a TOML file or a dict like one; its sections replace those that the store remembers.
+    While open, it also takes what other processes hand to it, and erases on time.
+    """
+
+    def __init__(self, store: str | os.PathLike[str], config: ConfigSource = None) -> None:
+        sections = load_config(config)
+        self._seat = Writer(Folder(store), sections)
+        self._desk = InboxHandler(self._seat)
+        self._stopping = threading.Event()
+        self._threads: dict[str, threading.Thread] = {}
+        self._failure: BaseException | None = None
+        self._closed = False
+        try:
+            self._desk.read()
+        except BaseException:
+            self._seat.close()
+            raise
+        self._spawn("inbox", self._desk.attend)
+
+    @property
+    def config(self) -> Config:
+        return self.live.config
+
+    @property
+    def generation(self) -> str:
+        """Changes when a replay is switched in, and with it `positions` and `config`."""
+        return self.live.name
+
+    @property
+    def live(self) -> Generation:
+        """For a cluster's member, which passes lists in and out of it."""
+        return self._seat.live
+
+    @property
+    def positions(self) -> dict[str, Any]:
+        return self.live.positions
+
+    def ingest(self, events: Any) -> Receipt:
+        """Store dicts, or a pandas, Polars or Arrow table, durably. Bad events are rejected."""
+        self.config.cluster.refuse_direct_events()
+        if hasattr(events, "columns") or hasattr(events, "__arrow_c_stream__"):
+            from streamcf.events.tables import from_frame
+
+            return self.ingest_batch(from_frame(events))
+        if isinstance(events, str | bytes) or not isinstance(events, Iterable):
+            raise InputError(f"`ingest` takes dicts or a table, not {type(events).__name__}")
+        return self.ingest_batch(from_objects([events] if isinstance(events, Mapping) else events))
+
+    def ingest_batch(
+        self, batch: Batch, positions: Mapping[str, Any] | None = None, generation: str | None = None
+    ) -> Receipt:
+        """Store a batch, and in the same commit the positions in its source that it was read up to."""
+        return self._seat.ingest(batch, positions, generation)
+
+    def compact(self) -> None:
+        """On return, every list is exact and visible to readers."""
+        self._desk.read()
+        self._seat.compact(slow=True)
+
+    def refresh(self) -> None:
+        """What the periodic compactor does: `compact`, less the figures on the slow schedule."""
+        self._seat.compact(slow=False)
+
+    def purge(self) -> None:
+        """Take forgotten users off the disk now, rather than within `erase_within`."""
+        self._seat.compact(slow=True, purge=True)
+
+    def report(self, **gauges: Any) -> None:
+        """Numbers for readers' `status`, such as a consumer's lag."""
+        with self._seat.gate:
+            self.live.report(gauges)
+
+    def start(self) -> Self:
+        """Compact periodically until `close`."""
+        self._spawn("compactor", partial(keep_compacting, self._seat))
+        return self
+
+    def check(self) -> None:
+        """Raise the error, if any, that stopped the background work."""
+        if self._failure:
+            raise self._failure
+
+    def close(self, settle: bool = True) -> None:
+        """Unless told not to `settle`, compact and finish any erasure first."""
+        if self._closed:
+            return
+        self._closed = True
+        self._stopping.set()
+        try:
+            for thread in self._threads.values():
+                thread.join()
+            if settle and not self.live.failed:
+                self.compact()
+                if self.live.database.head.erasure_since is not None:
+                    self.purge()
+                self._seat.sweep()
+        finally:
+            self._seat.close()
+        if settle:
+            self.check()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.close(settle=error_type is None)
+
+    def _spawn(self, name: str, task: Callable[[threading.Event], None]) -> None:
+        def run() -> None:
+            try:
+                task(self._stopping)
+            except BaseException as error:
+                self._failure = self._failure or error
+                self._stopping.set()
+                self._seat.lock.announce_failure(error)
+
+        if name not in self._threads:
+            self._threads[name] = threading.Thread(target=run, name=f"streamcf-{name}", daemon=True)
+            self._threads[name].start()
