@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from time import perf_counter
 
-from anyio import CapacityLimiter, to_thread
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -15,8 +14,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamcf.config.http import HttpConfig
 from streamcf.errors import InputError, StreamcfError
+from streamcf.http.bodies import BodyReader
 from streamcf.http.guard import EVENTS_PATH, Guard
-from streamcf.http.intake import Intake, read_body
+from streamcf.http.intake import Intake
 from streamcf.http.keys import Keys
 from streamcf.http.metrics import Metrics
 from streamcf.http.openapi import describe_api
@@ -43,11 +43,13 @@ _CONSOLE_HEADERS = {
 
 def create_app(shop: Recommender, intake: Intake, config: HttpConfig, keys: Keys) -> ASGIApp:
     metrics = Metrics(shop)
-    posting = CapacityLimiter(64)  # threads of their own, so that posts waiting for Kafka hold up no query
+    bodies = BodyReader(config)
 
     async def events(request: Request) -> Response:
-        body = await read_body(request, config.max_body_bytes)
-        answer = await to_thread.run_sync(intake.take, body, limiter=posting)
+        declared = request.headers.get("content-type", "application/json")
+        if declared.partition(";")[0].strip().lower() != "application/json":
+            raise HTTPException(415, "send the events with `Content-Type: application/json`")
+        answer = await bodies.handle(request, intake.take)
         metrics.posted.labels("accepted").inc(answer.accepted)
         metrics.posted.labels("rejected").inc(len(answer.rejected))
         return Json(answer, 422 if answer.rejected and not answer.accepted else 200)

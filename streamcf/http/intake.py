@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 
 from streamcf.config.cluster import ClusterConfig
 from streamcf.config.kafka import KafkaConfig
@@ -25,21 +24,6 @@ if TYPE_CHECKING:
 SOURCE = "http"
 MAX_EVENTS = 100_000
 _WRITER_PATIENCE = 2.0  # seconds
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    declared = request.headers.get("content-type", "application/json")
-    if declared.partition(";")[0].strip().lower() != "application/json":
-        raise HTTPException(415, "send the events with `Content-Type: application/json`")
-    too_large = HTTPException(413, f"the body is larger than {limit:,} bytes; send fewer events at a time")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
-    return bytes(body)
 
 
 class Intake:

@@ -66,6 +66,7 @@ def describe_api(max_n: int) -> dict[str, Any]:
     body = {"application/json": {"schema": {"anyOf": [event, {"type": "array", "items": event}]}}}
     outcomes = {
         "200": reply("The accepted events are durable", Acceptance),
+        "408": reply("The body did not arrive in time", Failure),
         "413": reply("The body is too large", Failure),
         "415": reply("The body is not declared as JSON", Failure),
         "422": reply("Every event was rejected", Acceptance),

@@ -22,15 +22,15 @@ class Parameters(msgspec.Struct, kw_only=True, gc=False):
     pass
 
 
-class Counted(Parameters, kw_only=True):
+class Paged(Parameters, kw_only=True):
     n: Count = 10
+    offset: Annotated[int, Meta(ge=0, le=limits.MAX_RESULTS, description="Results to skip.")] = 0
 
 
-class Ranked(Counted, kw_only=True):
+class Ranked(Paged, kw_only=True):
     model: Annotated[str, Meta(description="A model's name.")] | None = None
     category: Annotated[tuple[Id, ...], Meta(description="Only items in one of these.")] = ()
     exclude: Annotated[tuple[Id, ...], Meta(description="Items to leave out.")] = ()
-    offset: Annotated[int, Meta(ge=0, le=limits.MAX_RESULTS, description="Results to skip.")] = 0
     explain: Annotated[bool, Meta(description="Add `because` to each result.")] = False
     min_price: Price | None = None
     max_price: Price | None = None
@@ -56,7 +56,7 @@ class Predict(Parameters, kw_only=True):
     explain: bool = False
 
 
-class Cart(Counted, kw_only=True):
+class Cart(Paged, kw_only=True):
     items: Annotated[tuple[Id, ...], Meta(min_length=1)] = field(name="item")
     model: str | None = None
 
@@ -65,11 +65,11 @@ class Lookup(Parameters, kw_only=True):
     items: Annotated[tuple[Id, ...], Meta(min_length=1)] = field(name="item")
 
 
-class Search(Counted, kw_only=True):
+class Search(Paged, kw_only=True):
     q: Annotated[str, Meta(max_length=limits.MAX_ID_LENGTH, description="Part of an id or title.")] = ""
 
 
-class OfUser(Counted, kw_only=True):
+class OfUser(Paged, kw_only=True):
     user: Id
 
 
@@ -93,7 +93,7 @@ class Reader(Generic[P]):
             parameters = msgspec.convert(given, self._kind, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(_explained(error, given)) from None
-        if isinstance(parameters, Counted) and parameters.n > self._max_n:
+        if isinstance(parameters, Paged) and parameters.n > self._max_n:
             if "n" in given:
                 raise InputError(f"n must be at most {self._max_n}; page with offset, or raise http.max_n")
             parameters.n = self._max_n

@@ -30,7 +30,7 @@ def predict(shop: Recommender, asked: given.Predict) -> Result:
 
 def rules(shop: Recommender, asked: given.Cart) -> Rules:
     """Association rules for a cart, with support, confidence and lift."""
-    return Rules(shop.rules(asked.items, asked.n, model=asked.model))
+    return Rules(shop.rules(asked.items, asked.offset + asked.n, model=asked.model)[asked.offset :])
 
 
 def items(shop: Recommender, asked: given.Lookup) -> Items:
@@ -40,17 +40,18 @@ def items(shop: Recommender, asked: given.Lookup) -> Items:
 
 def search(shop: Recommender, asked: given.Search) -> Items:
     """Items by part of their id or title."""
-    return items(shop, given.Lookup(items=tuple(shop.search(asked.q, asked.n))))
+    found = shop.search(asked.q, asked.offset + asked.n)[asked.offset :]
+    return items(shop, given.Lookup(items=tuple(found)))
 
 
 def history(shop: Recommender, asked: given.OfUser) -> History:
     """What the store knows of a user."""
-    return History(shop.history(asked.user)[: asked.n])
+    return History(shop.history(asked.user)[asked.offset : asked.offset + asked.n])
 
 
-def rejected(shop: Recommender, asked: given.Counted) -> Rejections:
+def rejected(shop: Recommender, asked: given.Paged) -> Rejections:
     """The latest rejected events, newest first."""
-    return Rejections(shop.rejected(asked.n))
+    return Rejections(shop.rejected(asked.offset + asked.n)[asked.offset :])
 
 
 def status(shop: Recommender, asked: given.Parameters) -> dict[str, Any]:

@@ -47,6 +47,7 @@ def _serve(job: Job, parent: Connection) -> None:
     import uvicorn
 
     from streamcf.http.app import create_app
+    from streamcf.http.connections import uvicorn_config
     from streamcf.http.intake import Intake
     from streamcf.http.queries import warm_up
     from streamcf.query import Recommender
@@ -54,16 +55,8 @@ def _serve(job: Job, parent: Connection) -> None:
     with Recommender(job.store) as shop, closing(Intake(job.store, job.kafka, shop.config.cluster)) as intake:
         if shop.config.cluster.role != "builder":  # which answers no queries
             warm_up(shop)
-        settings = uvicorn.Config(
-            create_app(shop, intake, job.http, job.keys),
-            lifespan="off",
-            ws="none",
-            log_level="warning",
-            access_log=False,  # URLs hold user ids
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=GRACE_SECONDS,
-        )
+        app = create_app(shop, intake, job.http, job.keys)
+        settings = uvicorn_config(app, job.http, timeout_graceful_shutdown=GRACE_SECONDS)
         parent.send("")
         uvicorn.Server(settings).run([job.listener])
 

@@ -9,7 +9,9 @@ import pytest
 import uvicorn
 
 import streamcf
+from streamcf.config.http import HttpConfig
 from streamcf.http.app import create_app
+from streamcf.http.connections import uvicorn_config
 from streamcf.http.intake import Intake
 from streamcf.http.keys import READ_VARIABLE, WRITE_VARIABLE, Keys
 
@@ -43,8 +45,8 @@ def ladder():
 
 
 @contextmanager
-def served_in_thread(app):
-    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", log_level="warning"))
+def served_in_thread(app, config):
+    server = uvicorn.Server(uvicorn_config(app, config))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -69,7 +71,7 @@ def stack():
 
 @pytest.fixture
 def serve_app(stack):
-    return lambda app: stack.enter_context(served_in_thread(app))
+    return lambda app, config=None: stack.enter_context(served_in_thread(app, config or HttpConfig()))
 
 
 @pytest.fixture
@@ -94,9 +96,9 @@ def open_site(open_store, serve_app, stack):
 
     def open_site(*arguments, keys=None, **options):
         site = open_store(*arguments, **options)
-        site.url = serve_app(
-            create_app(site.reader, Intake(site.path), site.engine.config.http, keys or Keys())
-        )
+        config = site.engine.config.http
+        site.intake = Intake(site.path)
+        site.url = serve_app(create_app(site.reader, site.intake, config, keys or Keys()), config)
         site.http = stack.enter_context(
             httpx.Client(base_url=site.url, trust_env=False, verify=False, timeout=120)
         )

@@ -47,6 +47,26 @@ def test_a_bad_parameter_is_named(open_site):
         assert (response.status_code, cause in response.json()["error"]) == (400, True), response.text
 
 
+def test_every_path_that_advises_offset_pages_with_it(open_site):
+    counts = {"signal": "activity", "values": "binary", "similarity": "conditional", "score": "sum"}
+    site = open_site(config={"models": {"counts": counts}}, http={"max_n": 6})
+    site.engine.ingest([{"type": f"sale {number}"} for number in range(6)])
+    examples = {"similar": "item=hub", "rules": "item=hub", "history": "user=b11"}
+    paths = site.http.get("/openapi.json").json()["paths"]
+    paged = [
+        path
+        for path, methods in paths.items()
+        if any(each["name"] == "n" for each in methods.get("get", {}).get("parameters", []))
+    ]
+    assert {"/v1/history", "/v1/search", "/v1/rejected", "/v1/rules"} < set(paged)
+    for path in paged:
+        url = f"{path}?{examples.get(path.removeprefix('/v1/'), '')}"
+        assert "offset" in site.http.get(f"{url}&n=7").json()["error"]
+        (whole,) = site.http.get(f"{url}&n=6").json().values()
+        (page,) = site.http.get(f"{url}&n=2&offset=3").json().values()
+        assert (len(whole), page) == (6, whole[3:5]), path
+
+
 def test_posted_events_are_durable_before_any_writer_applies_them(open_site, eventually):
     site = open_site()
     site.engine.close()
