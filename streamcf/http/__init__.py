@@ -1,1 +1,1 @@
-"""The HTTP API and the console: a thin skin over `Recommender`."""
+"""The HTTP API and the console."""

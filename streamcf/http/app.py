@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from time import perf_counter
 
+from anyio import CapacityLimiter, to_thread
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -20,9 +21,9 @@ from streamcf.http.intake import Intake
 from streamcf.http.keys import Keys
 from streamcf.http.metrics import Metrics
 from streamcf.http.openapi import describe_api
-from streamcf.http.parameters import Reader
-from streamcf.http.queries import QUERIES, Query
-from streamcf.http.replies import Health, Json, failure
+from streamcf.http.parameters import ParameterParser
+from streamcf.http.queries import QUICK_QUERIES, SLOW_QUERIES, Query, path_of
+from streamcf.http.replies import Health, failure, json_response
 from streamcf.query import Recommender
 
 _CONSOLE = {
@@ -41,9 +42,13 @@ _CONSOLE_HEADERS = {
 }
 
 
-def create_app(shop: Recommender, intake: Intake, config: HttpConfig, keys: Keys) -> ASGIApp:
+def create_app(
+    shop: Recommender, slow_shop: Recommender, intake: Intake, config: HttpConfig, keys: Keys
+) -> ASGIApp:
+    """A `Recommender` answers one query at a time, so slow queries have their own: `slow_shop`."""
     metrics = Metrics(shop)
     bodies = BodyReader(config)
+    slow_thread = CapacityLimiter(1)
 
     async def events(request: Request) -> Response:
         declared = request.headers.get("content-type", "application/json")
@@ -52,74 +57,74 @@ def create_app(shop: Recommender, intake: Intake, config: HttpConfig, keys: Keys
         answer = await bodies.handle(request, intake.take)
         metrics.posted.labels("accepted").inc(answer.accepted)
         metrics.posted.labels("rejected").inc(len(answer.rejected))
-        return Json(answer, 422 if answer.rejected and not answer.accepted else 200)
+        return json_response(answer, 422 if answer.rejected and not answer.accepted else 200)
 
     async def alive(request: Request) -> Response:
-        return Json(Health("ok"))
+        return json_response(Health("ok"))
 
     async def ready(request: Request) -> Response:
         try:
             caught_up = shop.status()["gauges"].get("ready", 1)
-        except StreamcfError:  # its message names paths, and this one needs no key
+        except StreamcfError:  # its message names files, and this path needs no key
             return failure(503, "the store cannot be read")
-        return Json(Health("ready")) if caught_up else failure(503, "still catching up")
+        return json_response(Health("ready")) if caught_up else failure(503, "still catching up")
 
     def scrape(request: Request) -> Response:
         return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
     async def failed(request: Request, error: Exception) -> Response:
-        return _counted_failure(error, metrics)
+        response = _failure_of(error)
+        metrics.failures.labels(response.status_code).inc()
+        return response
 
-    queries = {f"/v1/{each.__name__}": _Endpoint(each, shop, config, metrics) for each in QUERIES}
+    def route(query: Query, shop: Recommender, thread: CapacityLimiter | None = None) -> Route:
+        return Route(path_of(query), _QueryEndpoint(query, shop, config, metrics, thread), methods=["GET"])
+
     guarded = [
-        *(Route(path, endpoint, methods=["GET"]) for path, endpoint in queries.items()),
+        *(route(query, shop) for query in QUICK_QUERIES),
+        *(route(query, slow_shop, slow_thread) for query in SLOW_QUERIES),
         Route(EVENTS_PATH, events, methods=["POST"]),
         Route("/metrics", scrape),
     ]
     public = [
         Route("/healthz", alive),
         Route("/readyz", ready),
-        Route("/openapi.json", _constant(Json(describe_api(config.max_n)))),
+        Route("/openapi.json", _constant(json_response(describe_api(config.max_n)))),
         *(Route(path, _constant(_console_file(*file))) for path, file in _CONSOLE.items()),
     ]
     handlers = dict.fromkeys((StreamcfError, HTTPException, ClientDisconnect, Exception), failed)
     app = Starlette(routes=guarded + public, exception_handlers=handlers)
     app.router.redirect_slashes = False
-
-    def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        """Queries go round the router and its middleware, which they do not need."""
-        query = queries.get(scope["path"]) if scope.get("method") in ("GET", "HEAD") else None
-        return (query or app)(scope, receive, send)
-
-    return Guard(dispatch, keys, config.allowed_hosts, [route.path for route in public])
+    return Guard(app, keys, config.allowed_hosts, [route.path for route in public])
 
 
-class _Endpoint:
-    """A query as plain ASGI. It runs on the event loop: most take less time than a hop to a thread."""
+class _QueryEndpoint:
+    """Answers one kind of query, in `thread` if that is given and otherwise on the event loop."""
 
-    def __init__(self, query: Query, shop: Recommender, config: HttpConfig, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        query: Query,
+        shop: Recommender,
+        config: HttpConfig,
+        metrics: Metrics,
+        thread: CapacityLimiter | None,
+    ) -> None:
         self._query = query
-        self._shop, self._metrics = shop, metrics
-        self._read = Reader(query.__annotations__["asked"], config.max_n).read
-        self._observe = metrics.query_seconds.labels(query.__name__).observe
+        self._shop = shop
+        self._thread = thread
+        self._parser = ParameterParser(query.__annotations__["asked"], config.max_n)
+        self._seconds = metrics.query_seconds.labels(query.__name__)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
-        try:
-            response = Json(self._query(self._shop, self._read(scope["query_string"])))
-        except Exception as error:
-            await _counted_failure(error, self._metrics)(scope, receive, send)
-            if isinstance(error, StreamcfError):
-                return
-            raise  # for the server's log
-        self._observe(perf_counter() - started)
+        asked = self._parser.parse(scope["query_string"])
+        if self._thread:
+            answer = await to_thread.run_sync(self._query, self._shop, asked, limiter=self._thread)
+        else:
+            answer = self._query(self._shop, asked)
+        response = json_response(answer)
+        self._seconds.observe(perf_counter() - started)
         await response(scope, receive, send)
-
-
-def _counted_failure(error: Exception, metrics: Metrics) -> Response:
-    response = _failure_of(error)
-    metrics.failures.labels(response.status_code).inc()
-    return response
 
 
 def _failure_of(error: Exception) -> Response:

@@ -14,7 +14,7 @@ from streamcf.errors import InputError
 from streamcf.events.batch import Batch, Rejection
 from streamcf.events.draft import render
 from streamcf.events.parse import decode_message, from_objects
-from streamcf.http.replies import Acceptance, Refused
+from streamcf.http.replies import Acceptance, RejectedEvent
 from streamcf.store import inbox
 from streamcf.store.folder import Folder
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 SOURCE = "http"
 MAX_EVENTS = 100_000
-_WRITER_PATIENCE = 2.0  # seconds
+_WRITER_WAIT_SECONDS = 2.0
 
 
 class Intake:
@@ -51,7 +51,9 @@ class Intake:
         batch = from_objects(events, SOURCE)
         if events:
             self._deliver(batch)
-        return Acceptance(len(batch), [Refused(each.offset or 0, each.cause) for each in batch.rejected])
+        return Acceptance(
+            len(batch), [RejectedEvent(each.offset or 0, each.cause) for each in batch.rejected]
+        )
 
     def close(self) -> None:
         if self._producer:
@@ -70,22 +72,25 @@ class Intake:
     def _hand_over(self, batch: Batch) -> None:
         """Once the events are durable, wait for the writer, so that the sender's next query sees them."""
         message = inbox.send(Folder(self._store), inbox.EVENTS, batch.to_bytes())
-        deadline = time.monotonic() + _WRITER_PATIENCE
+        deadline = time.monotonic() + _WRITER_WAIT_SECONDS
         while message.exists() and not (self._unread and self._unread.exists()):
             if time.monotonic() > deadline:
-                self._unread = message  # no writer is at work: no post waits while this one lies there
+                # No writer is at work. Later posts do not wait until one has read this message.
+                self._unread = message
             time.sleep(0.001)
 
     def _keep_rejections(self, rejected: list[Rejection]) -> None:
         inbox.post(self._store, replace(from_objects([]), rejected=rejected))
 
     def _connect(self, kafka: KafkaConfig) -> "EventProducer":
-        """At the first post, so that queries are answered even if Kafka is away at the start."""
+        """Connect at the first post, so that queries are answered even if Kafka is away at the start."""
         from streamcf.kafka.producer import EventProducer
 
-        producer = EventProducer(kafka)  # outside the lock: in an outage, posts fail side by side
+        # Connecting outside the lock lets posts fail together in an outage, not one after another.
+        producer = EventProducer(kafka)
         with self._lock:
-            kept = self._producer = self._producer or producer
+            self._producer = self._producer or producer
+            kept = self._producer
         if kept is not producer:
             producer.close()
         return kept

@@ -8,7 +8,7 @@ import msgspec
 from streamcf import limits
 from streamcf.events import kinds
 from streamcf.http.guard import EVENTS_PATH
-from streamcf.http.queries import QUERIES
+from streamcf.http.queries import QUERIES, path_of
 from streamcf.http.replies import Acceptance, Failure, Health
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -59,7 +59,7 @@ def describe_api(max_n: int) -> dict[str, Any]:
     for query in QUERIES:
         answer = {"200": reply("The answer", query.__annotations__["return"])}
         parameters = _parameters(query.__annotations__["asked"], max_n)
-        paths[f"/v1/{query.__name__}"] = {
+        paths[path_of(query)] = {
             "get": operation(query.__name__, query.__doc__, answer, parameters=parameters)
         }
     event = {"$ref": _REFERENCE.format(name="Event")}

@@ -1,7 +1,10 @@
-"""Query parameters: one definition both reads them and documents them."""
+"""Query parameters. One definition both reads them and documents them.
+
+FastAPI does this job too, but a recommendation through it takes 2.3 times as long.
+"""
 
 from typing import Annotated, Generic, TypeVar, get_origin
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qs
 
 import msgspec
 from msgspec import Meta, field
@@ -22,12 +25,12 @@ class Parameters(msgspec.Struct, kw_only=True, gc=False):
     pass
 
 
-class Paged(Parameters, kw_only=True):
+class PageParameters(Parameters, kw_only=True):
     n: Count = 10
     offset: Annotated[int, Meta(ge=0, le=limits.MAX_RESULTS, description="Results to skip.")] = 0
 
 
-class Ranked(Paged, kw_only=True):
+class RankingParameters(PageParameters, kw_only=True):
     model: Annotated[str, Meta(description="A model's name.")] | None = None
     category: Annotated[tuple[Id, ...], Meta(description="Only items in one of these.")] = ()
     exclude: Annotated[tuple[Id, ...], Meta(description="Items to leave out.")] = ()
@@ -39,44 +42,44 @@ class Ranked(Paged, kw_only=True):
     diversity: Annotated[float, Meta(ge=0, le=1, description="Trade score for variety.")] | None = None
 
 
-class Recommend(Ranked, kw_only=True):
+class RecommendParameters(RankingParameters, kw_only=True):
     user: Id | None = None
     items: Annotated[tuple[Id, ...], Meta(description="The cart.")] = field(default=(), name="item")
     buy_again: Annotated[bool, Meta(description="Allow what the user already has.")] = False
 
 
-class Similar(Ranked, kw_only=True):
+class SimilarParameters(RankingParameters, kw_only=True):
     item: Id
 
 
-class Predict(Parameters, kw_only=True):
+class PredictParameters(Parameters, kw_only=True):
     user: Id
     item: Id
     model: str | None = None
     explain: bool = False
 
 
-class Cart(Paged, kw_only=True):
+class CartParameters(PageParameters, kw_only=True):
     items: Annotated[tuple[Id, ...], Meta(min_length=1)] = field(name="item")
     model: str | None = None
 
 
-class Lookup(Parameters, kw_only=True):
+class ItemsParameters(Parameters, kw_only=True):
     items: Annotated[tuple[Id, ...], Meta(min_length=1)] = field(name="item")
 
 
-class Search(Paged, kw_only=True):
+class SearchParameters(PageParameters, kw_only=True):
     q: Annotated[str, Meta(max_length=limits.MAX_ID_LENGTH, description="Part of an id or title.")] = ""
 
 
-class OfUser(Paged, kw_only=True):
+class HistoryParameters(PageParameters, kw_only=True):
     user: Id
 
 
 P = TypeVar("P", bound=Parameters)
 
 
-class Reader(Generic[P]):
+class ParameterParser(Generic[P]):
     """Reads a query string. A blank parameter is an absent one; an unknown one is an error."""
 
     def __init__(self, kind: type[P], max_n: int) -> None:
@@ -87,13 +90,13 @@ class Reader(Generic[P]):
             for each in msgspec.structs.fields(kind)
         }
 
-    def read(self, query: bytes) -> P:
+    def parse(self, query: bytes) -> P:
         given = self._split(query)
         try:
             parameters = msgspec.convert(given, self._kind, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(_explained(error, given)) from None
-        if isinstance(parameters, Paged) and parameters.n > self._max_n:
+        if isinstance(parameters, PageParameters) and parameters.n > self._max_n:
             if "n" in given:
                 raise InputError(f"n must be at most {self._max_n}; page with offset, or raise http.max_n")
             parameters.n = self._max_n
@@ -102,26 +105,17 @@ class Reader(Generic[P]):
     def _split(self, query: bytes) -> dict[str, str | list[str]]:
         if len(query) > MAX_QUERY_BYTES:
             raise InputError(f"the query is longer than {MAX_QUERY_BYTES:,} bytes")
-        single: dict[str, str | list[str]] = {}
-        repeated: dict[str, list[str]] = {}
         try:
-            for pair in query.decode().split("&"):
-                name, _, value = pair.partition("=")
-                if not value:
-                    continue
-                if "%" in value or "+" in value:
-                    value = unquote_plus(value, errors="strict")
-                if name not in self._repeats:
-                    known = ", ".join(self._repeats)
-                    raise InputError(f"unknown parameter {quoted(name)}; this path takes {known}")
-                if self._repeats[name]:
-                    repeated.setdefault(name, []).append(value)
-                elif single.setdefault(name, value) != value:
-                    raise InputError(f"{name} is given more than once")
+            given = parse_qs(query.decode(), errors="strict")
         except UnicodeDecodeError:
             raise InputError("the query is not percent-encoded UTF-8") from None
-        single.update(repeated)
-        return single
+        for name, values in given.items():
+            if name not in self._repeats:
+                known = ", ".join(self._repeats) or "none"
+                raise InputError(f"unknown parameter {quoted(name)}; this path takes {known}")
+            if not self._repeats[name] and len(set(values)) > 1:
+                raise InputError(f"{name} is given more than once")
+        return {name: values if self._repeats[name] else values[0] for name, values in given.items()}
 
 
 def factors(boosts: tuple[str, ...]) -> dict[str, float]:

@@ -5,53 +5,53 @@ from collections.abc import Callable
 from typing import Any
 
 from streamcf.http import parameters as given
-from streamcf.http.replies import History, Items, Rejections, Results, Rules
+from streamcf.http.replies import EventList, ItemList, RejectionList, ResultList, RuleList
 from streamcf.query import Recommender, Result
 
 
-def recommend(shop: Recommender, asked: given.Recommend) -> Results:
+def recommend(shop: Recommender, asked: given.RecommendParameters) -> ResultList:
     """Recommendations for a user, a cart, both, or an anonymous visitor."""
-    return Results(
+    return ResultList(
         shop.recommend(
             asked.user, asked.items or None, asked.n, buy_again=asked.buy_again, **_rules_of(asked)
         )
     )
 
 
-def similar(shop: Recommender, asked: given.Similar) -> Results:
+def similar(shop: Recommender, asked: given.SimilarParameters) -> ResultList:
     """The items most like one item."""
-    return Results(shop.similar(asked.item, asked.n, **_rules_of(asked)))
+    return ResultList(shop.similar(asked.item, asked.n, **_rules_of(asked)))
 
 
-def predict(shop: Recommender, asked: given.Predict) -> Result:
+def predict(shop: Recommender, asked: given.PredictParameters) -> Result:
     """The rating that a user would give an item."""
     return shop.predict(asked.user, asked.item, model=asked.model, explain=asked.explain)
 
 
-def rules(shop: Recommender, asked: given.Cart) -> Rules:
+def rules(shop: Recommender, asked: given.CartParameters) -> RuleList:
     """Association rules for a cart, with support, confidence and lift."""
-    return Rules(shop.rules(asked.items, asked.offset + asked.n, model=asked.model)[asked.offset :])
+    return RuleList(shop.rules(asked.items, asked.offset + asked.n, model=asked.model)[asked.offset :])
 
 
-def items(shop: Recommender, asked: given.Lookup) -> Items:
+def items(shop: Recommender, asked: given.ItemsParameters) -> ItemList:
     """The catalogue fields of the given items."""
-    return Items([{"item": item} | shop.describe(item) for item in asked.items])
+    return ItemList([{"item": item} | shop.describe(item) for item in asked.items])
 
 
-def search(shop: Recommender, asked: given.Search) -> Items:
+def search(shop: Recommender, asked: given.SearchParameters) -> ItemList:
     """Items by part of their id or title."""
     found = shop.search(asked.q, asked.offset + asked.n)[asked.offset :]
-    return items(shop, given.Lookup(items=tuple(found)))
+    return items(shop, given.ItemsParameters(items=tuple(found)))
 
 
-def history(shop: Recommender, asked: given.OfUser) -> History:
+def history(shop: Recommender, asked: given.HistoryParameters) -> EventList:
     """What the store knows of a user."""
-    return History(shop.history(asked.user)[asked.offset : asked.offset + asked.n])
+    return EventList(shop.history(asked.user)[asked.offset : asked.offset + asked.n])
 
 
-def rejected(shop: Recommender, asked: given.Paged) -> Rejections:
+def rejected(shop: Recommender, asked: given.PageParameters) -> RejectionList:
     """The latest rejected events, newest first."""
-    return Rejections(shop.rejected(asked.offset + asked.n)[asked.offset :])
+    return RejectionList(shop.rejected(asked.offset + asked.n)[asked.offset :])
 
 
 def status(shop: Recommender, asked: given.Parameters) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def warm_up(shop: Recommender) -> None:
         shop.predict("none", item, model=model)
 
 
-def _rules_of(asked: given.Ranked) -> dict[str, Any]:
+def _rules_of(asked: given.RankingParameters) -> dict[str, Any]:
     """Only the rules that were asked for: a query without any takes a shorter path."""
     options: dict[str, Any] = {
         "model": asked.model,
@@ -88,5 +88,13 @@ def _rules_of(asked: given.Ranked) -> dict[str, Any]:
 
 Query = Callable[[Recommender, Any], Any]
 
-# Each is served at /v1/NAME. Its annotations and docstring are its OpenAPI entry.
-QUERIES: tuple[Query, ...] = (recommend, similar, predict, rules, items, search, history, rejected, status)
+# Quick queries run on the event loop, since most take less time than handing them to a thread would.
+QUICK_QUERIES: tuple[Query, ...] = (recommend, similar, predict, rules, items, status)
+# The time of these grows with the store or with a user's history, so they run in a thread.
+SLOW_QUERIES: tuple[Query, ...] = (search, history, rejected)
+# A query's annotations and docstring are its OpenAPI entry.
+QUERIES = QUICK_QUERIES + SLOW_QUERIES
+
+
+def path_of(query: Query) -> str:
+    return f"/v1/{query.__name__.replace('_', '-')}"

@@ -1,4 +1,7 @@
-"""Serving in the background, from worker processes, so that queries share no GIL with a writer."""
+"""Serving in the background, from worker processes, so that queries share no GIL with a writer.
+
+Uvicorn's own supervisor takes the main thread and its signals, and if killed leaves its workers running.
+"""
 
 import logging
 import multiprocessing
@@ -14,7 +17,7 @@ from streamcf.config import Config
 from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import ConfigError, StreamcfError
 from streamcf.http.keys import Keys
-from streamcf.http.worker import GRACE_SECONDS, Job, work
+from streamcf.http.worker import GRACE_SECONDS, WorkerSettings, work
 
 _log = logging.getLogger(__name__)
 
@@ -39,25 +42,25 @@ def serving(
     kafka = _destination(config, brokers, topic)
     keys, listener = _listen(host, port)
     with listener, tempfile.TemporaryDirectory(prefix="streamcf-metrics-") as folder:
-        job = Job(Path(store).absolute(), config.http, keys, kafka, listener, folder)
-        with closing(Server(job, workers)) as server:
+        settings = WorkerSettings(Path(store).absolute(), config.http, keys, kafka, listener, folder)
+        with closing(Server(settings, workers)) as server:
             yield server
 
 
 class Server:
-    def __init__(self, job: Job, workers: int) -> None:
-        host, self.port = job.listener.getsockname()[:2]
+    def __init__(self, settings: WorkerSettings, workers: int) -> None:
+        host, self.port = settings.listener.getsockname()[:2]
         self.url = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
-        self.topic = job.kafka.topics[0] if job.kafka else None  # of posted events
-        self._job = job
-        self._workers = [_Worker(job) for _ in range(workers)]
+        self.topic = settings.kafka.topics[0] if settings.kafka else None  # where posted events go
+        self._settings = settings
+        self._workers = [_Worker(settings) for _ in range(workers)]
 
     def check(self) -> None:
         """Replace workers that died while serving; raise if one could not start. Call it regularly."""
         for number, worker in enumerate(self._workers):
             if worker.has_died():
                 _log.warning("an HTTP worker ended with code %s; starting another", worker.process.exitcode)
-                self._workers[number] = _Worker(self._job)
+                self._workers[number] = _Worker(self._settings)
 
     def wait_until_ready(self) -> None:
         while not all(worker.ready for worker in self._workers):
@@ -74,11 +77,13 @@ class Server:
 
 
 class _Worker:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy the writer's threads and locks
         self._reports, theirs = context.Pipe(duplex=False)
         self.ready = False
-        self.process = context.Process(target=work, args=(job, theirs), name="streamcf-http", daemon=True)
+        self.process = context.Process(
+            target=work, args=(settings, theirs), name="streamcf-http", daemon=True
+        )
         with theirs:
             self.process.start()
 

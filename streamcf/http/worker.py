@@ -18,10 +18,10 @@ from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import StreamcfError
 from streamcf.http.keys import Keys
 
-GRACE_SECONDS = 5  # for requests in flight at a stop
+GRACE_SECONDS = 5  # how long a stopping worker waits for requests in flight
 
 
-class Job(NamedTuple):
+class WorkerSettings(NamedTuple):
     store: Path
     http: HttpConfig
     keys: Keys
@@ -30,20 +30,20 @@ class Job(NamedTuple):
     metrics_folder: str
 
 
-def work(job: Job, parent: Connection) -> None:
+def work(settings: WorkerSettings, parent: Connection) -> None:
     """Serve until told to stop. The parent is sent "" once traffic is taken, or the reason why not."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops us
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn raises it again once it has stopped
-    threading.Thread(target=_end_with_parent, args=(job,), daemon=True).start()
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = job.metrics_folder  # read when the library is imported
+    threading.Thread(target=_end_with_parent, args=(settings,), daemon=True).start()
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = settings.metrics_folder  # read when the library is imported
     try:
-        _serve(job, parent)
+        _serve(settings, parent)
     except StreamcfError as error:
         parent.send(str(error))
         sys.exit(1)
 
 
-def _serve(job: Job, parent: Connection) -> None:
+def _serve(settings: WorkerSettings, parent: Connection) -> None:
     import uvicorn
 
     from streamcf.http.app import create_app
@@ -52,21 +52,25 @@ def _serve(job: Job, parent: Connection) -> None:
     from streamcf.http.queries import warm_up
     from streamcf.query import Recommender
 
-    with Recommender(job.store) as shop, closing(Intake(job.store, job.kafka, shop.config.cluster)) as intake:
-        if shop.config.cluster.role != "builder":  # which answers no queries
+    with (
+        Recommender(settings.store) as shop,
+        Recommender(settings.store) as slow_shop,
+        closing(Intake(settings.store, settings.kafka, shop.config.cluster)) as intake,
+    ):
+        if shop.config.cluster.role != "builder":  # a builder answers no queries
             warm_up(shop)
-        app = create_app(shop, intake, job.http, job.keys)
-        settings = uvicorn_config(app, job.http, timeout_graceful_shutdown=GRACE_SECONDS)
+        app = create_app(shop, slow_shop, intake, settings.http, settings.keys)
+        options = uvicorn_config(app, settings.http, timeout_graceful_shutdown=GRACE_SECONDS)
         parent.send("")
-        uvicorn.Server(settings).run([job.listener])
+        uvicorn.Server(options).run([settings.listener])
 
 
-def _end_with_parent(job: Job) -> None:
+def _end_with_parent(settings: WorkerSettings) -> None:
     """A killed parent can neither stop its workers nor tidy up, so they do both."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
-    shutil.rmtree(job.metrics_folder, ignore_errors=True)
+    shutil.rmtree(settings.metrics_folder, ignore_errors=True)
     signal.raise_signal(signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os._exit(1)

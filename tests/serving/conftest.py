@@ -98,7 +98,9 @@ def open_site(open_store, serve_app, stack):
         site = open_store(*arguments, **options)
         config = site.engine.config.http
         site.intake = Intake(site.path)
-        site.url = serve_app(create_app(site.reader, site.intake, config, keys or Keys()), config)
+        site.slow_reader = stack.enter_context(streamcf.Recommender(site.path))
+        app = create_app(site.reader, site.slow_reader, site.intake, config, keys or Keys())
+        site.url = serve_app(app, config)
         site.http = stack.enter_context(
             httpx.Client(base_url=site.url, trust_env=False, verify=False, timeout=120)
         )

@@ -1,4 +1,6 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import schemathesis
@@ -8,6 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
+from streamcf.query import browse
 
 PURCHASE = {"type": "purchase", "user": "new", "item": "r3"}
 
@@ -65,6 +69,19 @@ def test_every_path_that_advises_offset_pages_with_it(open_site):
         (whole,) = site.http.get(f"{url}&n=6").json().values()
         (page,) = site.http.get(f"{url}&n=2&offset=3").json().values()
         assert (len(whole), page) == (6, whole[3:5]), path
+
+
+def test_a_search_under_way_holds_up_no_recommendation(open_site, monkeypatch):
+    site = open_site()
+    began, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr(browse, "search", lambda *_: (began.set(), may_end.wait(30), ["hub"])[-1])
+    with ThreadPoolExecutor() as pool:
+        search = pool.submit(site.http.get, "/v1/search?q=hub")
+        assert began.wait(30)
+        assert site.http.get("/v1/similar?item=hub").json()["items"][0]["item"] == "r0"
+        assert not search.done()
+        may_end.set()
+    assert search.result().json()["items"][0]["item"] == "hub"
 
 
 def test_posted_events_are_durable_before_any_writer_applies_them(open_site, eventually):
