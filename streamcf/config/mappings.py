@@ -1,12 +1,12 @@
 """The `[mappings.NAME]` sections: how a shop's own JSON messages become events."""
 
 from string import Formatter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, defstruct, field
 
 from streamcf.config.section import Section
-from streamcf.events import kinds
+from streamcf.events import kinds, schema
 
 Scalar = str | bool | int | float
 # A path, a template such as "guest:{id}", or a constant; of a list, the first that gives a value.
@@ -14,60 +14,34 @@ Source = Scalar | list[Scalar]
 # By path: true if it must be present, false if absent, else the value or values it may have.
 Conditions = dict[str, Scalar | list[Scalar]]
 
-ID_FIELDS = ("user", "item", "into", "target")
-EVENT_FIELDS = (
-    *ID_FIELDS,
-    "id",
-    "value",
-    "time",
-    "title",
-    "categories",
-    "tags",
-    "text",
-    "price",
-    "available",
-)
+ID_FIELDS = tuple(each.name for each in schema.FIELDS if each.type is schema.ID and each.name != "id")
 LINE, POSITION = "line", "position"  # what a path calls an entry of `each`, and its place from 1
 
-_NEEDS = {
-    "rating": ("user", "item", "value"),
-    "forget": ("user",),
-    "merge": ("user", "into"),
-    "trust": ("user", "value"),
-    "endorse": ("user", "target"),
-    "item": ("item",),
-}
+# A rule has a key for each field of an event, which says where that field comes from.
+_FieldSources: Any = defstruct(
+    "_FieldSources",
+    [(name, Source | None, None) for name in schema.NAMES],
+    bases=(Section,),
+    frozen=True,
+    kw_only=True,
+)
 
 
-class EventRule(Section, frozen=True):
+class EventRule(_FieldSources, frozen=True):  # type: ignore[misc, call-arg]
     type: str
     when: Conditions = field(default_factory=dict)
     unless: Conditions = field(default_factory=dict)
     each: str = ""
-    user: Source | None = None
-    item: Source | None = None
-    into: Source | None = None
-    target: Source | None = None
-    id: Source | None = None
-    value: Source | None = None
-    time: Source | None = None
-    title: Source | None = None
-    categories: Source | None = None
-    tags: Source | None = None
-    text: Source | None = None
-    price: Source | None = None
-    available: Source | None = None
-    version: Source | None = None
     cancelled: Conditions = field(default_factory=dict)
     spare_lines: Annotated[int, Meta(ge=0, le=1000)] = 0
 
     def __post_init__(self) -> None:
         if self.type not in kinds.NAMES:
             raise ValueError(f"`type` must be one of {', '.join(kinds.NAMES)}, not {self.type!r}")
-        for key in _NEEDS.get(self.type, ("user", "item")):
+        for key in schema.required_names(kinds.NUMBERS[self.type]):
             if getattr(self, key) is None:
                 raise ValueError(f"a rule of type {self.type!r} needs `{key}`")
-        for key in (*EVENT_FIELDS, "version"):
+        for key in schema.NAMES:
             self._check_paths(key)
         if self.id is None and (self.version is not None or self.cancelled):
             raise ValueError("`version` and `cancelled` need `id`, which ties the versions together")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_digest
 
 from streamcf.kernels.arrays import Array
 
@@ -39,6 +40,13 @@ class Ids(NamedTuple):
         names = [self.names[code] for code in np.flatnonzero(used).tolist()]
         return Ids((np.cumsum(used, dtype=np.int32) - 1)[codes], names)
 
+    def present(self) -> Array:
+        """A mask of the rows that have an id."""
+        if all(self.names):
+            return np.ones(len(self.codes), bool)
+        present: Array = np.fromiter(map(bool, self.names), bool, len(self.names))[self.codes]
+        return present
+
     def tolist(self) -> list[str]:
         return [self.names[code] for code in self.codes.tolist()]
 
@@ -54,11 +62,12 @@ class Batch:
     key: Array  # uint64 identity, see `identity`
     named: Array  # bool: True where `key` comes from the event's own id
     offset: Array  # int64: the Kafka offset, file line or position in the call
-    details: dict[
-        int, dict[str, Any]
-    ]  # by row: an item's fields, a merge's "into", an endorsement's "target"
+    details: dict[int, dict[str, Any]]  # by row, the fields of `schema.DETAILS`
     rejected: list[Rejection] = field(default_factory=list)
     streams: Ids | None = None  # for Kafka records, the log that `offset` counts in
+    columns: dict[str, "Ids | Array"] = field(default_factory=dict)  # of `schema.COLUMNS`; "" or NaN for none
+    lead: Array | None = None  # int64: how far `time` was ahead of the moment the event was received
+    source: str = ""  # for other events than Kafka's, the file or the way in that `offset` counts in
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -68,24 +77,59 @@ class Batch:
         details = {}
         if self.details:
             details = {new: self.details[old] for new, old in enumerate(rows.tolist()) if old in self.details}
-        columns = {name: getattr(self, name)[rows] for name in _ARRAYS}
-        streams = self.streams.take(rows) if self.streams else None
         return Batch(
-            user=self.user.take(rows), item=self.item.take(rows), details=details, streams=streams, **columns
+            user=self.user.take(rows),
+            item=self.item.take(rows),
+            details=details,
+            streams=self.streams.take(rows) if self.streams else None,
+            columns={name: column.take(rows) for name, column in self.columns.items()},
+            lead=None if self.lead is None else self.lead[rows],
+            source=self.source,
+            **{name: getattr(self, name)[rows] for name in _ARRAYS},
         )
 
     def to_bytes(self) -> bytes:
         """For handing over to another process; `streams` stays behind."""
-        arrays = {name: getattr(self, name).tobytes() for name in _ARRAYS}
-        ids = [(column.codes.astype(np.int32).tobytes(), column.names) for column in (self.user, self.item)]
-        return msgspec.msgpack.encode((arrays, ids, self.details, self.rejected))
+        numbers = {name: getattr(self, name) for name in _ARRAYS} | {"lead": self.lead} | self.columns
+        message = _Message(
+            {name: column.tobytes() for name, column in numbers.items() if isinstance(column, np.ndarray)},
+            [_packed(self.user), _packed(self.item)],
+            self.details,
+            self.rejected,
+            {name: _packed(column) for name, column in self.columns.items() if isinstance(column, Ids)},
+            self.source,
+        )
+        encoded = msgspec.msgpack.encode(message)
+        return _CHECKED + xxh3_64_digest(encoded) + encoded
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Batch":
-        arrays, ids, details, rejected = msgspec.msgpack.decode(data, type=_Encoded)
-        user, item = (Ids(np.frombuffer(codes, np.int32), names) for codes, names in ids)
-        columns: dict[str, Any] = {name: np.frombuffer(arrays[name], kind) for name, kind in _ARRAYS.items()}
-        return cls(user=user, item=item, details=details, rejected=rejected, **columns)
+        """Raises `ValueError` if the bytes are damaged. Those of format 1 have no checksum."""
+        if data.startswith(_CHECKED):
+            checksum, data = data[1:9], data[9:]
+            if checksum != xxh3_64_digest(data):
+                raise ValueError("its checksum is wrong")
+        try:
+            message = msgspec.msgpack.decode(data, type=_Message)
+            arrays: dict[str, Any] = {
+                name: np.frombuffer(message.arrays.pop(name), kind) for name, kind in _ARRAYS.items()
+            }
+        except (msgspec.DecodeError, KeyError) as error:
+            raise ValueError(f"it is not a batch of events ({error})") from None
+        user, item = map(_unpacked, message.ids)
+        lead = np.frombuffer(message.arrays.pop("lead"), "<i8") if "lead" in message.arrays else None
+        columns: dict[str, Ids | Array] = {name: _unpacked(ids) for name, ids in message.id_columns.items()}
+        columns |= {name: np.frombuffer(numbers, "<f8") for name, numbers in message.arrays.items()}
+        return cls(
+            user=user,
+            item=item,
+            details=message.details,
+            rejected=message.rejected,
+            columns=columns,
+            lead=lead,
+            source=message.source,
+            **arrays,
+        )
 
 
 _ARRAYS = {
@@ -97,4 +141,22 @@ _ARRAYS = {
     "named": "?",
     "offset": "<i8",
 }
-_Encoded = tuple[dict[str, bytes], list[tuple[bytes, list[str]]], dict[int, dict[str, Any]], list[Rejection]]
+_CHECKED = b"\xc1"  # the one byte that no MessagePack value begins with
+_PackedIds = tuple[bytes, list[str]]
+
+
+class _Message(msgspec.Struct, array_like=True):
+    arrays: dict[str, bytes]
+    ids: list[_PackedIds]
+    details: dict[int, dict[str, Any]]
+    rejected: list[Rejection]
+    id_columns: dict[str, _PackedIds] = msgspec.field(default_factory=dict)
+    source: str = ""
+
+
+def _packed(ids: Ids) -> _PackedIds:
+    return ids.codes.astype("<i4").tobytes(), ids.names
+
+
+def _unpacked(packed: _PackedIds) -> Ids:
+    return Ids(np.frombuffer(packed[0], "<i4"), packed[1])

@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 
 from streamcf import limits
-from streamcf.events import fields, identity, kinds
+from streamcf.events import fields, identity, kinds, schema
 from streamcf.events.batch import Batch, Ids, Rejection
 from streamcf.kernels.arrays import Array
 
 T = TypeVar("T")
 Faults = dict[int, str]
 
-_OTHER_USER = {kinds.MERGE: "into", kinds.ENDORSE: "target"}  # the field that names a second user
-_DETAILED = np.isin(np.arange(256), (kinds.ITEM, *_OTHER_USER))
+_DETAILED = kinds.table_of(*schema.DETAILS)
+_MAX_LEAD = limits.MAX_CLOCK_LEAD_SECONDS * kinds.SECOND
 
 
 class _Clock:
@@ -113,38 +113,58 @@ class Draft:
     def __init__(self, event_at: Callable[[int], Mapping[str, Any]]) -> None:
         self.event_at = event_at
         self.faults: Faults = {}
+        self.columns: dict[str, Ids | Array] = {}
 
     def note(self, read: tuple[T, Faults]) -> T:
         """Keep the faults of a column, the first cause of each row standing, and give the column."""
         self.faults = read[1] | self.faults
         return read[0]
 
+    def note_column(self, field: schema.Field, read: "tuple[Ids | Array, Faults]") -> None:
+        """Keep one of `schema.COLUMNS`. On events that do not have the field, it is ignored."""
+        column, faults = read
+        applies = kinds.table_of(*field.on)[self.kind]
+        self.note((None, {row: cause for row, cause in faults.items() if applies[row]}))
+        if isinstance(column, Ids):
+            self.columns[field.name] = Ids(
+                np.where(applies, column.codes, len(column.names)), [*column.names, ""]
+            )
+        else:
+            self.columns[field.name] = column = np.where(applies, column, np.nan)
+            self._refuse(column < 0, f"{field.name} must not be negative")
+            if field.type is schema.TIME:
+                self._refuse(column > fields.LATEST, f"{field.name} is after the year 9999; check the unit")
+            self._refuse(np.isinf(column), f"{field.name} must be a finite number")
+
     def finish(
         self, offset: Array, locate: Callable[[int], dict[str, Any]], sent: Array | None = None
     ) -> Batch:
         """The valid events. `sent` holds Kafka's timestamps; `locate` gives a rejection's whereabouts."""
-        timed = self.time != kinds.NO_TIME
-        seen = _CLOCK.stamps(len(timed))
-        if sent is not None:
-            seen, timed = np.where(sent >= 0, sent, seen), timed | (sent >= 0)
-        self.time = np.where(self.time != kinds.NO_TIME, self.time, seen)
-        self._check_times(seen)
+        timed, lead = self._settle_times(sent)
         self._check_ids()
         self._settle_values()
         details = self._read_details()
-        named = _present(self.ids)
+        named = self.ids.present()
         key = identity.fresh_keys(len(named))
         if named.any():
             key = np.where(named, identity.keys_of_ids(self.ids.names)[self.ids.codes], key)
         batch = Batch(
             self.kind, self.user, self.item, self.value, self.time, timed, key, named, offset, details
         )
+        batch.columns = self.columns
+        batch.lead = lead if lead.any() else None
         if self.faults:
             batch = batch.take(self.valid_rows())
             batch.rejected = [
                 Rejection(cause, render(self.event_at(row)), **locate(row))
                 for row, cause in sorted(self.faults.items())
             ]
+        return batch
+
+    def finish_lines(self, source: str, lines: Array) -> Batch:
+        """`finish` for events that stand at these lines, or positions, of a file or a call."""
+        batch = self.finish(lines, lambda row: {"source": source, "offset": int(lines[row])})
+        batch.source = source
         return batch
 
     def valid_rows(self) -> Array:
@@ -154,19 +174,35 @@ class Draft:
         for row in np.flatnonzero(rows).tolist():
             self.faults.setdefault(row, cause)
 
-    def _check_times(self, seen: Array) -> None:
-        ahead = self.time > seen + limits.MAX_CLOCK_LEAD_SECONDS * kinds.SECOND
+    def _settle_times(self, sent: Array | None) -> tuple[Array, Array]:
+        """Give every event a time. Returns which had one, and how far each is ahead of its arrival."""
+        timed = self.time != kinds.NO_TIME
+        seen = received = _CLOCK.stamps(len(timed))
+        if sent is not None:
+            # A timestamp far in the future comes from a broken clock or the wrong unit, and counts as none.
+            stamped = (sent >= 0) & (sent <= (seen + _MAX_LEAD) // 1000)
+            seen = np.where(stamped, sent * 1000, seen)
+            received = np.minimum(received, seen + 999)  # Kafka's timestamps are cut to the millisecond
+            timed = timed | stamped
+        self.time = np.where(self.time != kinds.NO_TIME, self.time, seen)
+        ahead = self.time > seen + _MAX_LEAD
         self._refuse(ahead, "time is more than a day in the future; check the sender's clock and unit")
         self._refuse(self.time < fields.EARLIEST, "time is before the year 1")
+        return timed, np.maximum(self.time, received) - received
 
     def _check_ids(self) -> None:
-        self._refuse((self.kind != kinds.ITEM) & ~_present(self.user), "user is missing")
-        self._refuse(kinds.names_item(self.kind) & ~_present(self.item), "item is missing")
+        given = {"user": self.user, "item": self.item} | self.columns
+        for field in (schema.USER, schema.ITEM_ID, *schema.COLUMNS):
+            if field.required_on and (needed := kinds.table_of(*field.required_on)[self.kind]).any():
+                ids = given.get(field.name)
+                self._refuse(
+                    needed & ~ids.present() if isinstance(ids, Ids) else needed, f"{field.name} is missing"
+                )
 
     def _settle_values(self) -> None:
         kind, value = self.kind, self.value
-        quantity = ((kind >= kinds.PURCHASE) & (kind <= kinds.RETURN)) | (kind == kinds.ENDORSE)
-        stated = (kind == kinds.RATING) | (kind == kinds.TRUST)
+        quantity = kinds.table_of(*schema.QUANTITIES)[kind]
+        stated = kinds.table_of(*schema.VALUE.required_on)[kind]
         missing = np.isnan(value)
         self._refuse(stated & missing, "value is missing")
         value = np.where(quantity & missing, 1.0, np.where(quantity | stated, value, 0.0))
@@ -179,28 +215,8 @@ class Draft:
     def _read_details(self) -> dict[int, dict[str, Any]]:
         details = {}
         for row in np.flatnonzero(_DETAILED[self.kind]).tolist():
-            event, other = self.event_at(row), _OTHER_USER.get(int(self.kind[row]))
             try:
-                details[row] = _read_other_user(event, other) if other else fields.read_catalogue(event)
+                details[row] = schema.read_details(int(self.kind[row]), self.event_at(row))
             except ValueError as error:
                 self.faults.setdefault(row, str(error))
         return details
-
-
-def _read_other_user(event: Mapping[str, Any], name: str) -> dict[str, Any]:
-    try:
-        other = fields.read_id(event.get(name))
-    except ValueError as error:
-        raise ValueError(f"{name} {error}") from None
-    if not other:
-        raise ValueError(f"{name} is missing")
-    if other == fields.read_id(event.get("user")):
-        raise ValueError(f"{name} is the user itself")
-    return {name: other}
-
-
-def _present(ids: Ids) -> Array:
-    if all(ids.names):
-        return np.ones(len(ids.codes), bool)
-    present: Array = np.fromiter(map(bool, ids.names), bool, len(ids.names))[ids.codes]
-    return present

@@ -109,19 +109,6 @@ def alike_times(values: list[Any]) -> Array | None:
     return times if times.min() > EARLIEST else None  # pandas' NaT poses as the year 1
 
 
-def read_catalogue(event: Mapping[str, Any]) -> dict[str, Any]:
-    """The catalogue fields that an `item` event sets. A null, or a table's NaN, leaves its field alone."""
-    fields = {}
-    for name in CATALOGUE_FIELDS:
-        value = event.get(name)
-        if value is not None and not (isinstance(value, float) and math.isnan(value)):
-            try:
-                fields[name] = _CATALOGUE_READERS[name](value)
-            except ValueError as error:
-                raise ValueError(f"{name} {error}") from None
-    return fields
-
-
 def _encodable(text: str) -> str:
     try:
         text.encode()
@@ -130,7 +117,7 @@ def _encodable(text: str) -> str:
     return str(text)
 
 
-def _read_text(value: Any) -> str:
+def read_text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ValueError(f"must be a string, not {quoted(value)}")
     if len(str(value)) > limits.MAX_TEXT_LENGTH:
@@ -138,31 +125,39 @@ def _read_text(value: Any) -> str:
     return _encodable(str(value))
 
 
-def _read_labels(value: Any) -> list[str]:
+def read_labels(value: Any) -> list[str]:
     labels = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
     if len(labels) > limits.MAX_LABELS:
         raise ValueError(f"has more than {limits.MAX_LABELS} entries")
     return [label for label in dict.fromkeys(map(read_id, labels)) if label]
 
 
-def _read_price(value: Any) -> float:
+def read_price(value: Any) -> float:
     price = read_number(value)
     if price < 0:
         raise ValueError(f"must not be negative, not {quoted(value)}")
     return price
 
 
-def _read_flag(value: Any) -> bool:
+def read_flag(value: Any) -> bool:
     if not isinstance(value, np.bool_ | Real) or value not in (0, 1):
         raise ValueError(f"must be true or false, not {quoted(value)}")
     return bool(value)
 
 
-_CATALOGUE_READERS: dict[str, Any] = {
-    "title": _read_text,
-    "categories": _read_labels,
-    "tags": _read_labels,
-    "text": _read_text,
-    "price": _read_price,
-    "available": _read_flag,
-}
+def read_attributes(value: Any) -> dict[str, Any]:
+    """Names with their values. A null leaves its name as it was."""
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be an object of names and values, not {quoted(value)}")
+    if len(value) > limits.MAX_LABELS:
+        raise ValueError(f"has more than {limits.MAX_LABELS} entries")
+    return {read_id(name): _read_attribute(each) for name, each in value.items() if each is not None}
+
+
+def _read_attribute(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real | Decimal):
+        number = read_number(value)
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return read_labels(value) if isinstance(value, list | tuple | np.ndarray) else read_text(value)

@@ -72,15 +72,15 @@ def fresh_keys(count: int) -> Array:
     return mix(np.arange(count, dtype=np.uint64) + np.frombuffer(os.urandom(8), np.uint64))
 
 
-def name_records(batch: Batch) -> None:
-    """Key id-less Kafka events by their place in the log and their time, which a redelivery repeats."""
+def name_records(batch: Batch, times: Array) -> None:
+    """Key id-less Kafka events by their place in the log and their `times` as sent, which never change."""
     assert batch.streams is not None
     rows = np.arange(len(batch))
     first = np.ones(len(batch), bool)
     first[1:] = (np.diff(batch.offset) != 0) | (np.diff(batch.streams.codes) != 0)
     place_in_record = rows - np.maximum.accumulate(rows * first)
     stream = hash_names(batch.streams.names)[batch.streams.codes]
-    batch.key = np.where(batch.named, batch.key, mix(stream, batch.offset, place_in_record, batch.time))
+    batch.key = np.where(batch.named, batch.key, mix(stream, batch.offset, place_in_record, times))
 
 
 class LineIds:

@@ -1,8 +1,10 @@
-"""The event types. The numbers are stored, so they never change."""
+"""The event types. The numbers are stored and go into events' keys, so they never change."""
 
-from typing import Any
+from functools import cache
 
-RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, FORGET, MERGE, TRUST, ITEM, ENDORSE = range(11)
+import numpy as np
+
+from streamcf.kernels.arrays import Array
 
 NAMES = (
     "rating",
@@ -16,20 +18,47 @@ NAMES = (
     "trust",
     "item",
     "endorse",
+    "impression",
+    "click",
 )
 NUMBERS = {name: number for number, name in enumerate(NAMES)}
+RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, FORGET, MERGE, TRUST, ITEM, ENDORSE, IMPRESSION, CLICK = range(
+    len(NAMES)
+)
+LAST_INTERACTION = RETURN
+LAST_EVENT = CLICK
+STATEMENTS = (TRUST, ENDORSE)
 
-LAST_INTERACTION = RETURN  # kinds up to this one join a user and an item
-STATEMENTS = (TRUST, ENDORSE)  # merged and erased as interactions are, but spared by retention
-LAST_EVENT = ENDORSE
-GUEST = 11  # not an event: the ledger's note, under a merge's target, of who was merged in
-TRACE = 12  # not an event: what keeps an erased event without a time from coming back as a new one
+# Two kinds of stored row are not events.
+GUEST = 100  # filed under a merge's target, it names the user who was merged in
+TRACE = 101  # keeps a copy of an erased event from coming back as a new one
 UNKNOWN = 255
 
+EVENTS = tuple(range(len(NAMES)))
+INTERACTIONS = (RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, CLICK)  # these join a user and an item
+EXPIRING = (*INTERACTIONS, IMPRESSION)  # retention drops these
+PERSONAL = (*EXPIRING, TRUST, ENDORSE)  # these follow merges, and `forget` erases them
+
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
+DAY = 86_400 * SECOND
 NO_TIME = -(2**63)
 
 
-def names_item(kind: Any) -> Any:
-    """Whether events of a kind have an item; for an array of kinds, a mask."""
-    return (kind <= LAST_INTERACTION) | (kind == ITEM)
+@cache
+def table_of(*wanted: int) -> Array:
+    """A look-up table that turns an array of kinds into a mask: `table[kinds]`."""
+    table = np.zeros(256, bool)
+    table[list(wanted)] = True
+    return table
+
+
+IS_EVENT = table_of(*EVENTS)
+IS_INTERACTION = table_of(*INTERACTIONS)
+IS_EXPIRING = table_of(*EXPIRING)
+IS_PERSONAL = table_of(*PERSONAL)
+
+
+def names_item(kinds: Array) -> Array:
+    """A mask of the events that have an item."""
+    mask: Array = table_of(*INTERACTIONS, ITEM)[kinds]
+    return mask

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamcf.config.mappings import (
-    EVENT_FIELDS,
     ID_FIELDS,
     LINE,
     POSITION,
@@ -17,7 +16,7 @@ from streamcf.config.mappings import (
     EventRule,
     MappingConfig,
 )
-from streamcf.events import fields, kinds
+from streamcf.events import fields, kinds, schema
 from streamcf.events.parse import Mapper, format_time
 from streamcf.events.paths import Test, compile_conditions, compile_path, compile_source
 
@@ -77,7 +76,7 @@ class _Rule:
         self._each = compile_path(rule.each) if rule.each else None
         self._fields = {
             name: compile_source(getattr(rule, name), missing_ids if name in ID_FIELDS else ())
-            for name in (*EVENT_FIELDS, "version")
+            for name in schema.NAMES
             if getattr(rule, name) is not None
         }
 

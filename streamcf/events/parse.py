@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streamcf import limits
-from streamcf.events import fields, identity, kinds
+from streamcf.events import fields, identity, kinds, schema
 from streamcf.events.batch import Batch, Ids, Rejection
 from streamcf.events.draft import Draft, Faults, read_each, read_ids, read_kinds, render
 from streamcf.kernels.arrays import Array
@@ -37,7 +37,7 @@ def from_objects(events: Iterable[Any], source: str = "", lines: Sequence[int] |
     """A batch from dicts. `lines` says where each stood in `source`; by default, its position."""
     events = list(events)
     offset = np.arange(len(events)) if lines is None else np.array(lines, np.int64)
-    return _draft(events).finish(offset, lambda row: {"source": source, "offset": int(offset[row])})
+    return _draft(events).finish_lines(source, offset)
 
 
 def from_messages(
@@ -71,12 +71,12 @@ def from_records(parts: Sequence[Records]) -> Batch:
         ]
     offset, timestamp, part_of = np.ascontiguousarray(np.concatenate(columns, axis=1))
     draft = _draft(events)
-    batch = draft.finish(
-        offset, lambda row: _whereabouts(parts[part_of[row]], int(offset[row])), sent=timestamp * 1000
-    )
-    batch.streams = Ids(part_of[draft.valid_rows()], [part.stream for part in parts])
+    stated = draft.time
+    batch = draft.finish(offset, lambda row: _whereabouts(parts[part_of[row]], int(offset[row])), timestamp)
+    valid = draft.valid_rows()
+    batch.streams = Ids(part_of[valid], [part.stream for part in parts])
     batch.rejected += unreadable
-    identity.name_records(batch)
+    identity.name_records(batch, np.where(stated != kinds.NO_TIME, stated, timestamp * 1000)[valid])
     return batch
 
 
@@ -93,16 +93,40 @@ def to_objects(batch: Batch) -> list[dict[str, Any]]:
     )
     for row, (user, item, kind, value, time, key) in enumerate(rows):
         event: dict[str, Any] = {"type": kinds.NAMES[kind]}
-        if kind != kinds.ITEM:
+        if kind in schema.USER.on:
             event["user"] = user
-        if kinds.names_item(kind):
+        if kind in schema.ITEM_ID.on:
             event["item"] = item
-        if kind not in (kinds.UNRATE, kinds.FORGET, kinds.MERGE, kinds.ITEM):
+        if kind in schema.VALUE.on:
             event["value"] = value
         event["time"] = format_time(time)
         event["id"] = identity.format_key(key)
         events.append(event | batch.details[row] if row in batch.details else event)
+    for field in (field for field in schema.COLUMNS if field.name in batch.columns):
+        for event, given in zip(events, batch.columns[field.name].tolist(), strict=True):
+            if given != "" and given == given:  # NaN is no value
+                event[field.name] = format_time(int(given)) if field.type is schema.TIME else given
     return events
+
+
+def within_scale(batch: Batch, scale: tuple[float, float] | None) -> Batch:
+    """The batch, with the ratings that lie off a declared scale moved to its rejections."""
+    if scale is None:
+        return batch
+    off = (batch.kind == kinds.RATING) & ((batch.value < scale[0]) | (batch.value > scale[1]))
+    if not off.any():
+        return batch
+    kept, refused = batch.take(np.flatnonzero(~off)), batch.take(np.flatnonzero(off))
+    streams = refused.streams.tolist() if refused.streams else [""] * len(refused)
+    kept.rejected = list(batch.rejected)
+    for event, offset, stream in zip(to_objects(refused), refused.offset.tolist(), streams, strict=True):
+        cause = f"value must be from {scale[0]:g} to {scale[1]:g} (`rating_scale`), not {event['value']:g}"
+        rejection = Rejection(cause, render(event), batch.source, offset=offset, stream=stream)
+        if stream:
+            rejection.source, _, partition = stream.partition("#")[0].rpartition("/")
+            rejection.partition = int(partition)
+        kept.rejected.append(rejection)
+    return kept
 
 
 def format_time(microseconds: int) -> str:
@@ -180,25 +204,39 @@ def _draft(events: list[Any]) -> Draft:
     )
     draft.value = draft.note(read_values(column("value")))
     draft.time = draft.note(read_times(column("time")))
+    given = set().union(*events)
+    for field in schema.COLUMNS:
+        if field.name in given:
+            draft.note_column(field, read_column(field, column(field.name)))
     return draft
 
 
-def read_values(values: list[Any]) -> tuple[Array, Faults]:
+def read_column(field: schema.Field, values: list[Any]) -> "tuple[Ids | Array, Faults]":
+    if field.type is schema.ID:
+        names, faults = read_ids(values, field.name)
+        return Ids.of(names), faults
+    if field.type is schema.TIME:
+        times, faults = read_times([None if value != value else value for value in values], field.name)
+        return np.where(times == kinds.NO_TIME, np.nan, times), faults
+    return read_values([None if value != value else value for value in values], field.name)
+
+
+def read_values(values: list[Any], name: str = "value") -> tuple[Array, Faults]:
     numbers = _plain_numbers(values)
     if numbers is not None:
         return numbers, {}
-    read, faults = read_each(values, fields.read_number, "value", math.nan)
+    read, faults = read_each(values, fields.read_number, name, math.nan)
     return np.array(read, np.float64), faults
 
 
-def read_times(values: list[Any]) -> tuple[Array, Faults]:
+def read_times(values: list[Any], name: str = "time") -> tuple[Array, Faults]:
     numbers = _plain_numbers(values)
     if numbers is not None:
         return fields.unix_times(numbers), {}
     moments = fields.alike_times(values)
     if moments is not None:
         return moments, {}
-    read, faults = read_each(values, fields.read_time, "time", kinds.NO_TIME)
+    read, faults = read_each(values, fields.read_time, name, kinds.NO_TIME)
     return np.array(read, np.int64), faults
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamcf.errors import InputError
-from streamcf.events import fields, kinds
+from streamcf.events import fields, kinds, schema
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.draft import Draft, Faults, read_ids, read_kinds, spread
-from streamcf.events.parse import from_objects, read_times, read_values
+from streamcf.events.parse import from_objects, read_column, read_times, read_values
 from streamcf.kernels.arrays import Array
 
 
@@ -56,8 +56,18 @@ def from_table(table: pa.Table, source: str = "", lines: Array | None = None) ->
     values, times = _numbers(table, "value"), _times(table)
     draft.value = expanded("value", read_values) if values is None else values
     draft.time = expanded("time", read_times) if times is None else times
-    offset = np.arange(len(table)) if lines is None else np.asarray(lines, np.int64)
-    return draft.finish(offset, lambda row: {"source": source, "offset": int(offset[row])})
+    for field in schema.COLUMNS:
+        if field.name in table.column_names:
+            draft.note_column(field, _optional_column(table, field))
+    return draft.finish_lines(source, np.arange(len(table)) if lines is None else np.asarray(lines, np.int64))
+
+
+def _optional_column(table: pa.Table, field: schema.Field) -> "tuple[Ids | Array, Faults]":
+    if field.type is schema.PRICE and (numbers := _numbers(table, field.name)) is not None:
+        return numbers, {}
+    codes, values = _encoded(table, field.name)
+    read, faults = read_column(field, values)
+    return Ids(codes, read.names) if isinstance(read, Ids) else read[codes], spread(faults, codes)
 
 
 def _as_events(table: pa.Table) -> list[dict[str, Any]]:
