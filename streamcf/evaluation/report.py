@@ -3,19 +3,36 @@
 import io
 from collections.abc import Mapping
 from html import escape
+from itertools import cycle
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from streamcf.evaluation.baselines import PREDICTORS, RANKERS
 from streamcf.evaluation.evaluate import Evaluation
 from streamcf.evaluation.metrics import Estimate
 from streamcf.evaluation.tables import Table, spell_age, summary, tables
+from streamcf.evaluation.verdict import is_baseline, verdicts, warnings
 from streamcf.kernels.arrays import Array
 
-_GREYS = dict(zip((*RANKERS, *PREDICTORS), ("#b5bac1", "#6b7280") * 2, strict=True))
+_PLOT_INCHES = 4.2  # narrow enough that the lettering stays readable on a phone
+_BASELINE_COLOURS = ("#b5bac1", "#6b7280", "#374151", "#8d949e")
+_MEANINGS = {
+    "NDCG": "How near the top of the list the customer's next choices stood. 1 is perfect, and 0 is no hit.",
+    "over trending": "The NDCG less that of trending. It is a clear win if it exceeds its ±.",
+    "recall": "The share of the customer's next choices that the list held.",
+    "hit rate": "The share of lists that held at least one of them.",
+    "coverage": "The share of the catalogue that appeared in some list.",
+    "novelty (bits)": "How little known the listed products are. One more bit is half as many buyers.",
+    "RMSE": "The typical error of a predicted rating, with large errors counting more. Less is better.",
+    "MAE": "The mean error of a predicted rating. Less is better.",
+    "age": "How long the model had gone without new events when the customer came.",
+    "(bestsellers)": "A baseline: the products with the most buyers.",
+    "(trending)": "A baseline: the products with the most recent buyers.",
+    "(global mean)": "A baseline: the mean of all ratings.",
+    "(item mean)": "A baseline: the mean of the product's ratings.",
+}
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -23,79 +40,127 @@ _HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>streamcf evaluation</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; margin-bottom: 1rem; }
-th, td { text-align: left; padding: .3rem .6rem; border-bottom: 1px solid #d8dbe0; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 1.5rem auto; padding: 0 1rem;
+  color: #17212b; background: #fff; overflow-wrap: break-word; }
+h1 { font-size: 1rem; color: #5a6876; }
 h2 { font-size: 1.15rem; margin-top: 2.5rem; }
-svg { max-width: 100%; height: auto; }
+.verdict, .warning { margin: 1rem 0; padding: .8rem 1rem;
+  border-left: 4px solid #0f766e; background: #f3f5f7; }
+.verdict h2 { font-size: 1.3rem; line-height: 1.3; margin: 0; }
+.verdict p { margin: .5rem 0 0; }
+.warning { border-color: #a14a06; background: #fdf3e3; }
+table { border-collapse: collapse; width: 100%; font-size: 14px; font-variant-numeric: tabular-nums; }
+th, td { text-align: left; padding: .3rem .5rem; border-bottom: 1px solid #d8dbe0; }
+th small { display: block; font-weight: 400; color: #5a6876; }
+.ours { background: #e7f1f1; }
+.beside { display: flex; flex-wrap: wrap; align-items: start; gap: 0 2rem; margin-top: 1rem; }
+svg { width: 28rem; max-width: 100%; height: auto; }
+dl { flex: 1 18rem; margin: 0; font-size: 14px; }
+dt { float: left; margin-right: .5em; font-weight: 600; }
+dd { margin: 0 0 .4rem; color: #5a6876; }
+@media (max-width: 46rem) {
+  thead { display: none; }
+  tr { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); border-bottom: 1px solid #d8dbe0; }
+  th, td { border: 0; }
+  th { grid-column: 1 / -1; }
+  td::before { content: attr(data-label); display: block; font-size: 12px; color: #5a6876; }
+}
 </style>"""
 
 
 def as_html(evaluation: Evaluation, source: str) -> str:
-    plots = [
-        plot(evaluation)
-        for plot, figures in (
-            (_ranking_plot, evaluation.ranking),
-            (_rating_plot, evaluation.ratings),
-            (_age_plot, evaluation.freshness),
-        )
-        if figures
-    ]
-    sections = (_table(table) + _svg(plot) for table, plot in zip(tables(evaluation), plots, strict=True))
-    heading = f"<h1>Evaluation of {escape(source)}</h1>\n<p>{escape(summary(evaluation))}</p>"
-    return "\n".join([_HEAD, heading, *sections, "</html>\n"])
-
-
-def _table(table: Table) -> str:
-    rows = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th", *["td"] * len(table.rows)], table.rows, strict=False)
+    parts = [_HEAD, f"<h1>Evaluation of {escape(source)}</h1>"]
+    for headline, details in verdicts(evaluation):
+        paragraphs = "".join(f"<p>{escape(detail)}</p>" for detail in details)
+        parts.append(f'<section class="verdict"><h2>{escape(headline)}</h2>{paragraphs}</section>')
+    parts += (f'<p class="warning">{escape(warning)}</p>' for warning in warnings(evaluation))
+    parts.append(
+        f"<p>{escape(summary(evaluation))} This replays the past: it shows what the models foresee, "
+        "not what showing their lists would sell.</p>"
     )
-    return f"<h2>{escape(table.title)}</h2>\n<table><tr>" + "</tr>\n<tr>".join(rows) + "</tr></table>\n"
+    models = {name for name in (*evaluation.ranking, *evaluation.ratings) if not is_baseline(name)}
+    for table, plot in zip(tables(evaluation), _plots(evaluation), strict=True):
+        parts += [_table(table, models), f'<div class="beside">{_svg(plot)}{_glossary(table)}</div>']
+    return "\n".join([*parts, "</html>\n"])
 
 
-def _ranking_plot(evaluation: Evaluation) -> Figure:
-    titles = {"ndcg": f"NDCG@{evaluation.method.n}", "hit_rate": "Hit rate", "coverage": "Coverage"}
-    return _bars(evaluation.ranking, titles)
+def _table(table: Table, models: set[str]) -> str:
+    """On a phone each row becomes a block, whose cells show their `data-label`."""
+    header, *rows = table.rows
+    lines = [
+        f"<h2>{escape(table.title)}</h2>",
+        f"<table><thead><tr>{''.join(f'<th>{escape(title)}</th>' for title in header)}</tr></thead>",
+    ]
+    for name, *figures in rows:
+        is_ours = name in models and header[0] != "age"
+        start = '<tr class="ours">' if is_ours else "<tr>"
+        role = "<small>the recommender</small>" if is_ours else ""
+        cells = "".join(
+            f'<td data-label="{escape(title)}">{escape(figure)}</td>'
+            for title, figure in zip(header[1:], figures, strict=True)
+        )
+        lines.append(f"{start}<th>{escape(name)}{role}</th>{cells}</tr>")
+    return "\n".join([*lines, "</table>"])
 
 
-def _rating_plot(evaluation: Evaluation) -> Figure:
-    return _bars(evaluation.ratings, {"rmse": "RMSE (less is better)", "mae": "MAE (less is better)"})
+def _glossary(table: Table) -> str:
+    terms = [*table.rows[0], *(row[0] for row in table.rows[1:])]
+    meanings = {term: _MEANINGS.get(term.partition("@")[0]) for term in terms}
+    entries = (f"<dt>{escape(term)}</dt><dd>{escape(text)}</dd>" for term, text in meanings.items() if text)
+    return f"<dl>{''.join(entries)}</dl>"
 
 
-def _bars(qualities: Mapping[str, object], titles: Mapping[str, str]) -> Figure:
-    figure = Figure((10, 0.9 + 0.4 * len(qualities)), layout="constrained")
-    colours = [_GREYS.get(name, f"C{place}") for place, name in enumerate(qualities)]
-    for axes, (measure, title) in zip(
-        figure.subplots(1, len(titles), sharey=True), titles.items(), strict=True
-    ):
-        value, low, high = _columns([getattr(quality, measure) for quality in qualities.values()])
-        axes.barh(list(qualities), value, xerr=[value - low, high - value], color=colours, capsize=3)
-        _finish(axes, title)
-    figure.axes[0].invert_yaxis()
+def _plots(evaluation: Evaluation) -> list[Figure]:
+    """One for each table, in the same order."""
+    plots = []
+    if evaluation.ranking:
+        ndcg = {name: each.ndcg for name, each in evaluation.ranking.items()}
+        plots.append(_bars(ndcg, f"NDCG@{evaluation.method.n} (more is better)"))
+    if evaluation.ratings:
+        plots.append(
+            _bars({name: each.rmse for name, each in evaluation.ratings.items()}, "RMSE (less is better)")
+        )
+    if evaluation.freshness:
+        plots.append(_age_plot(evaluation))
+    return plots
+
+
+def _bars(estimates: Mapping[str, Estimate], title: str) -> Figure:
+    figure = Figure((_PLOT_INCHES, 0.8 + 0.4 * len(estimates)), layout="constrained")
+    axes = figure.subplots()
+    value, low, high = _columns(list(estimates.values()))
+    names = list(estimates)
+    axes.barh(names, value, xerr=[value - low, high - value], color=_colours(names), capsize=3)
+    axes.invert_yaxis()
+    _finish(axes, title)
     return figure
 
 
 def _age_plot(evaluation: Evaluation) -> Figure:
-    figure = Figure((10, 3.6), layout="constrained")
+    figure = Figure((_PLOT_INCHES, 3.8), layout="constrained")
     axes = figure.subplots()
     ages = [spell_age(each.age_seconds) for each in evaluation.freshness]
     names = list(evaluation.freshness[0].ndcg)
     lines = []
-    for place, name in enumerate(names):
+    for name, colour in zip(names, _colours(names), strict=True):
         value, low, high = _columns([each.ndcg[name] for each in evaluation.freshness])
-        lines += axes.plot(ages, value, marker="o", color=_GREYS.get(name, f"C{place}"))
-        axes.fill_between(ages, low, high, color=lines[-1].get_color(), alpha=0.15, linewidth=0)
-    axes.set(
-        xlabel="Age of the model when the user came", ylabel=f"NDCG@{evaluation.method.n}", ylim=(0, None)
-    )
-    axes.legend(lines, names, frameon=False)
-    _finish(axes, "What freshness buys")
+        lines += axes.plot(ages, value, marker="o", color=colour)
+        axes.fill_between(ages, low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.set(xlabel="Age of the model when the customer came", ylim=(0, None))
+    axes.tick_params("x", labelrotation=40)
+    figure.legend(lines, names, frameon=False, loc="outside lower center", ncols=2)
+    _finish(axes, f"NDCG@{evaluation.method.n} as the model ages")
     return figure
 
 
+def _colours(names: list[str]) -> list[str]:
+    """Models are in colour, and baselines are grey."""
+    greys = cycle(_BASELINE_COLOURS)
+    return [next(greys) if is_baseline(name) else f"C{place}" for place, name in enumerate(names)]
+
+
 def _columns(estimates: list[Estimate]) -> Array:
-    """Values, lows and highs; NaN, which is not drawn, for an unknown bound."""
+    """The values, lows and highs. An unknown bound is NaN, which is not drawn."""
     return np.array([(each.value, each.low, each.high) for each in estimates], float).T
 
 

@@ -1,3 +1,4 @@
+import shutil
 import socket
 import threading
 import time
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 import uvicorn
+from playwright.sync_api import expect, sync_playwright
 
 import streamcf
 from streamcf.config.http import HttpConfig
@@ -15,6 +17,14 @@ from streamcf.http.connections import uvicorn_config
 from streamcf.http.intake import Intake
 from streamcf.http.keys import READ_VARIABLE, WRITE_VARIABLE, Keys
 
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 PLAIN_MODELS = {
     "models": {
         "activity": {"signal": "activity", "values": "binary", "similarity": "cosine", "score": "sum"},
@@ -119,3 +129,19 @@ def eventually():
         return outcome
 
     return eventually
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not path:
+        pytest.skip("no chromium is on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(timezone_id="UTC") as page:
+        yield page
