@@ -9,10 +9,30 @@ from streamcf.config.section import Section
 from streamcf.events import kinds, schema
 
 Scalar = str | bool | int | float
-# A path, a template such as "guest:{id}", or a constant; of a list, the first that gives a value.
-Source = Scalar | list[Scalar]
-# By path: true if it must be present, false if absent, else the value or values it may have.
-Conditions = dict[str, Scalar | list[Scalar]]
+
+
+class Check(Section, frozen=True):
+    """A condition that is more than a value. All that it gives must hold."""
+
+    above: float | None = None
+    exists: bool | None = None  # whether the key is there, even with a null or an empty list
+    null: bool | None = None  # whether the key is there with a null
+
+
+# By path: true if it must be present, false if absent, else a check or the values that it may have.
+Conditions = dict[str, Scalar | list[Scalar] | Check]
+
+
+class Case(Section, frozen=True):
+    """A source that gives its value only under conditions, or cut into a list."""
+
+    value: Scalar
+    when: Conditions = field(default_factory=dict)
+    split: str = ""
+
+
+# A path, a template such as "guest:{id}", a constant or a case; of a list, the first that gives a value.
+Source = Scalar | Case | list[Scalar | Case]
 
 ID_FIELDS = tuple(each.name for each in schema.FIELDS if each.type is schema.ID and each.name != "id")
 LINE, POSITION = "line", "position"  # what a path calls an entry of `each`, and its place from 1
@@ -20,7 +40,7 @@ LINE, POSITION = "line", "position"  # what a path calls an entry of `each`, and
 # A rule has a key for each field of an event, which says where that field comes from.
 _FieldSources: Any = defstruct(
     "_FieldSources",
-    [(name, Source | None, None) for name in schema.NAMES],
+    [(name, (dict[str, Source] if name == "attributes" else Source) | None, None) for name in schema.NAMES],
     bases=(Section,),
     frozen=True,
     kw_only=True,
@@ -33,6 +53,7 @@ class EventRule(_FieldSources, frozen=True):  # type: ignore[misc, call-arg]
     unless: Conditions = field(default_factory=dict)
     each: str = ""
     cancelled: Conditions = field(default_factory=dict)
+    pending: Conditions = field(default_factory=dict)
     spare_lines: Annotated[int, Meta(ge=0, le=1000)] = 0
 
     def __post_init__(self) -> None:
@@ -47,11 +68,16 @@ class EventRule(_FieldSources, frozen=True):  # type: ignore[misc, call-arg]
             raise ValueError("`version` and `cancelled` need `id`, which ties the versions together")
         if self.version is not None and self.time is None:
             raise ValueError("`version` needs `time`")
+        if self.pending and self.version is None:
+            raise ValueError("`pending` needs `version`")
         if self.spare_lines and f"{{{POSITION}}}" not in str(self.id):
             raise ValueError(f"`spare_lines` needs an `id` that holds {{{POSITION}}}")
 
     def _check_paths(self, key: str) -> None:
-        for source in listed(getattr(self, key)):
+        given = getattr(self, key)
+        sources = given.values() if isinstance(given, dict) else [given]
+        for alternative in [each for source in sources for each in listed(source)]:
+            source = alternative.value if isinstance(alternative, Case) else alternative
             if isinstance(source, str):
                 try:
                     paths = [path for _, path, _, _ in Formatter().parse(source) if path is not None]
@@ -69,7 +95,8 @@ class MappingConfig(Section, frozen=True):
     others: Literal["reject", "ignore"] = "reject"
 
 
-def listed(source: Source | None) -> list[Scalar]:
-    if source is None:
+def listed(value: Any) -> list[Any]:
+    """A list as it is, None as an empty one, and anything else as a list of one."""
+    if value is None:
         return []
-    return source if isinstance(source, list) else [source]
+    return value if isinstance(value, list) else [value]

@@ -15,10 +15,20 @@ from streamcf.config.mappings import (
     Conditions,
     EventRule,
     MappingConfig,
+    Source,
+    listed,
 )
 from streamcf.events import fields, kinds, schema
 from streamcf.events.parse import Mapper, format_time
-from streamcf.events.paths import Test, compile_conditions, compile_path, compile_source
+from streamcf.events.paths import (
+    Getter,
+    Test,
+    compile_conditions,
+    compile_gathering,
+    compile_path,
+    compile_source,
+    compile_table,
+)
 
 Event = dict[str, Any]
 
@@ -47,16 +57,12 @@ def compile_mapping(config: MappingConfig) -> Mapper:
             return [message]
         for key in config.unwrap:
             if isinstance(message.get(key), dict | list):
-                return [event for inner in _entries(message[key]) for event in convert(inner)]
+                return [event for inner in listed(message[key]) for event in convert(inner)]
         if config.others == "reject":
             raise ValueError("no rule of the topic's mapping applies to the message")
         return []
 
     return convert
-
-
-def _entries(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
 
 
 def _by_scope(conditions: Conditions) -> tuple[list[Test], list[Test]]:
@@ -66,16 +72,25 @@ def _by_scope(conditions: Conditions) -> tuple[list[Test], list[Test]]:
     return compile_conditions(of_message), compile_conditions(of_line)
 
 
+def _compile_field(name: str, source: Source | dict[str, Source], missing_ids: set[str]) -> Getter:
+    if isinstance(source, dict):
+        return compile_table(source)
+    if name == "aliases":
+        return compile_gathering(source)
+    return compile_source(source, missing_ids if name in ID_FIELDS else ())
+
+
 class _Rule:
     def __init__(self, rule: EventRule, missing_ids: set[str]) -> None:
         self._rule = rule
         self._when, self._when_line = _by_scope(rule.when)
         self._unless, self._unless_line = _by_scope(rule.unless)
         self._cancelled = compile_conditions(rule.cancelled)
+        self._pending = compile_conditions(rule.pending)
         self._must_be_named = bool(rule.version is not None or rule.cancelled or rule.spare_lines)
         self._each = compile_path(rule.each) if rule.each else None
         self._fields = {
-            name: compile_source(getattr(rule, name), missing_ids if name in ID_FIELDS else ())
+            name: _compile_field(name, getattr(rule, name), missing_ids)
             for name in schema.NAMES
             if getattr(rule, name) is not None
         }
@@ -93,7 +108,7 @@ class _Rule:
             events = [] if self._rule.spare_lines else [self._event(scope)]
         else:
             events = []
-            for line in _entries(self._each(message)):
+            for line in listed(self._each(message)):
                 scope[LINE], scope[POSITION] = line, len(events) + 1
                 if self._wants_line(scope):
                     events.append(self._event(scope))
@@ -102,6 +117,8 @@ class _Rule:
         if self._rule.type == "merge":
             # Shops send the same id twice for a visitor who never was a guest, or none for one who still is.
             return [event for event in events if event["into"] not in (None, event["user"])]
+        if self._rule.provisional:  # a guess about an item that the line does not name is no fault
+            return [event for event in events if event["item"] is not None]
         named = all(event.get("id") is not None for event in events)
         return _totalled(events) if named and self._rule.type in _QUANTITIES else events
 
@@ -114,11 +131,13 @@ class _Rule:
         event["type"] = self._rule.type
         if self._must_be_named and event["id"] is None:
             raise ValueError(f"the message lacks a field of the id {self._rule.id!r}")
-        version = event.pop("version", None)
-        if any(holds(scope) for holds in self._cancelled):
+        pending = any(holds(scope) for holds in self._pending)
+        if pending or any(holds(scope) for holds in self._cancelled):
             event["value"] = 0
-        if event.get("time") is not None and version is not None:
-            event["time"] = _versioned(event["time"], version)
+        if event.get("version") is not None:
+            _set_version(event, pending)
+        elif _is_finer_than_milliseconds(event.get("time")):
+            event["time"] = format_time(_moment(event["time"]))
         return event
 
     def _is_first_version(self, scope: Mapping[str, Any]) -> bool:
@@ -131,20 +150,35 @@ class _Rule:
         return [self._event(scope | {POSITION: at}) | {"item": item, "value": 0} for at in positions]
 
 
-def _versioned(time: Any, version: Any) -> str:
-    """`time`, moved on by a microsecond for each second up to `version`.
+def _set_version(event: Event, pending: bool) -> None:
+    """Make later versions of an event stand. A pending one loses to any other of the same moment."""
+    version = _moment(event["version"]) - pending
+    event["version"] = format_time(version)
+    if event.get("time") is None:
+        return
+    time = _moment(event["time"])
+    # Where the latest time stands, each second up to the version moves it on by a microsecond. An order
+    # that is touched a year later then stays within a minute of when it was placed.
+    time += max(version + pending - time, 0) // kinds.SECOND - pending
+    event["time"] = format_time(time)
 
-    So later versions stand, yet an order touched a year on stays within a minute of when it was placed.
-    """
+
+def _is_finer_than_milliseconds(time: Any) -> bool:
+    return type(time) is int and time > 1_000 * fields.MILLISECONDS_FROM
+
+
+def _moment(time: Any) -> int:
+    """Microseconds since 1970. Databases also count Unix time in microseconds or nanoseconds."""
     try:
-        placed = fields.read_time(time)
-        changed = fields.read_time(version)
+        if _is_finer_than_milliseconds(time):
+            moment = time // 1_000 if time > 1_000_000 * fields.MILLISECONDS_FROM else time
+        else:
+            moment = fields.read_time(time)
     except ValueError as error:
         raise ValueError(f"time {error}") from None
-    moment = placed + max(changed - placed, 0) // kinds.SECOND
-    if placed < fields.EARLIEST or max(moment, changed) > fields.LATEST:
+    if not fields.EARLIEST < moment < fields.LATEST - kinds.DAY:
         raise ValueError("time or version is outside the years 1 to 9999")
-    return format_time(moment)
+    return int(moment)
 
 
 def _totalled(events: list[Event]) -> list[Event]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from string import Formatter
 from typing import Any
 
-from streamcf.config.mappings import Conditions, Scalar, Source, listed
+from streamcf.config.mappings import Case, Check, Conditions, Scalar, Source, listed
 from streamcf.events import fields
 
 Getter = Callable[[Mapping[str, Any]], Any]
@@ -51,7 +51,33 @@ def compile_source(source: Source, missing: Collection[str] = ()) -> Getter:
     return get
 
 
-def _compile_alternative(source: Scalar) -> Getter:
+def compile_gathering(source: Source) -> Getter:
+    """A list of what all the alternatives give."""
+    alternatives = [_compile_alternative(each) for each in listed(source)]
+    return lambda message: [value for get in alternatives for value in listed(get(message))]
+
+
+def compile_table(sources: Mapping[str, Source]) -> Getter:
+    getters = {name: compile_source(source) for name, source in sources.items()}
+    return lambda message: {name: get(message) for name, get in getters.items()}
+
+
+def _compile_case(case: Case) -> Getter:
+    tests = compile_conditions(case.when)
+    get = _compile_alternative(case.value)
+
+    def choose(message: Mapping[str, Any]) -> Any:
+        value = get(message) if all(holds(message) for holds in tests) else None
+        if case.split and isinstance(value, str):
+            return [part.strip() for part in value.split(case.split)]
+        return value
+
+    return choose
+
+
+def _compile_alternative(source: Scalar | Case) -> Getter:
+    if isinstance(source, Case):
+        return _compile_case(source)
     if not isinstance(source, str):
         return lambda message: source
     if "{" not in source:
@@ -76,14 +102,40 @@ def _compile_alternative(source: Scalar) -> Getter:
 
 
 def compile_conditions(conditions: Conditions) -> list[Test]:
-    return [_compile_condition(compile_path(path), wanted) for path, wanted in conditions.items()]
+    """A condition on a list holds if it does for any entry."""
+    return [_compile_condition(path, wanted) for path, wanted in conditions.items()]
 
 
-def _compile_condition(get: Getter, wanted: Source) -> Test:
+def _compile_condition(path: str, wanted: Scalar | list[Scalar] | Check) -> Test:
+    if isinstance(wanted, Check):
+        return _compile_check(path, wanted)
+    get = compile_path(path)
     if isinstance(wanted, bool):
         return lambda message: _present(get(message)) == wanted
     choices = {str(choice).casefold() for choice in listed(wanted)}
-    return lambda message: str(get(message)).casefold() in choices
+    return lambda message: any(str(value).casefold() in choices for value in listed(get(message)))
+
+
+def _compile_check(path: str, check: Check) -> Test:
+    parent, _, key = path.rpartition(".")
+    get_holders: Getter = compile_path(parent) if parent else lambda message: message
+
+    def holds(message: Mapping[str, Any]) -> bool:
+        values = [
+            each[key] for each in listed(get_holders(message)) if isinstance(each, dict) and key in each
+        ]
+        if check.exists not in (None, bool(values)) or check.null not in (None, None in values):
+            return False
+        return check.above is None or any(_number(path, value) > check.above for value in values)
+
+    return holds
+
+
+def _number(path: str, value: Any) -> float:
+    try:
+        return fields.read_number(value)
+    except ValueError as error:
+        raise ValueError(f"{path} {error}") from None
 
 
 def _present(value: Any) -> bool:

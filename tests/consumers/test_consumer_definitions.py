@@ -134,6 +134,9 @@ def test_shopify_orders_count_once_in_any_arrival_order(consume):
     def cancelled_within_the_second(n):
         return [shopify_order(n, 1), shopify_order(n, 1, cancelled_at=day(1))], {}
 
+    def a_test_order(n):
+        return [shopify_order(n, 1, test=True)], {}
+
     def guest_becomes_customer(n):
         return [shopify_order(n, 1, customer=None), shopify_order(n, 2)], {"11": 2, "12": 1}
 
@@ -147,8 +150,27 @@ def test_shopify_orders_count_once_in_any_arrival_order(consume):
         line_removed,
         cancelled_and_refunded,
     ]
-    stories += [cancelled_within_the_second, guest_becomes_customer, given_to_another_customer]
+    stories += [a_test_order, cancelled_within_the_second, guest_becomes_customer, given_to_another_customer]
     check_every_arrival_order(consume, "shopify", stories)
+
+
+def test_a_shopify_order_is_dated_when_it_was_processed(consume):
+    with consume("shopify", [shopify_order(1, 1, processed_at="2019-05-06T10:00:00Z")]) as shop:
+        assert {event["time"][:10] for event in shop.history("1")} == {"2019-05-06"}
+
+
+@pytest.mark.parametrize("orders", [[], [2]])
+def test_shopifys_redaction_erases_the_customer_and_the_orders_that_it_names(consume, orders):
+    customer = {"id": 1, "email": "ann@example.com"}
+    exported = {"type": "purchase", "user": "ann@example.com", "item": "11", "time": day(1)}
+    messages = [shopify_order(1, 1), shopify_order(2, 1, customer=None), shopify_order(3, 1), exported]
+    messages += [
+        {"shop_id": 9, "customer": {"id": 3}, "orders_requested": [3], "data_request": {"id": 5}},
+        {"shop_id": 9, "customer": customer, "orders_to_redact": orders},
+    ]
+    with consume("shopify", messages) as shop:
+        buyers = [user for user in ("1", "ann@example.com", "order:2", "3") if shop.history(user)]
+        assert buyers == (["3"] if orders else ["order:2", "3"])
 
 
 def woo_order(n, modified, status="processing", products=(11, 12, 13), **rest):
@@ -178,7 +200,21 @@ def test_woocommerce_orders_count_once_in_any_arrival_order(consume):
     def guest_becomes_customer(n):
         return [woo_order(n, 1, customer_id=0), woo_order(n, 2)], everything
 
-    stories = [unpaid, paid_within_the_second, paid_after_failing, lines_removed, edited_and_cancelled]
+    def back_to_pending(n):
+        return [woo_order(n, 1), woo_order(n, 2, "pending")], {}
+
+    def trashed(n):
+        return [woo_order(n, 1), {"id": n}], {}
+
+    stories = [
+        back_to_pending,
+        trashed,
+        unpaid,
+        paid_within_the_second,
+        paid_after_failing,
+        lines_removed,
+        edited_and_cancelled,
+    ]
     check_every_arrival_order(consume, "woocommerce", [*stories, guest_becomes_customer])
 
 
@@ -218,6 +254,13 @@ def test_segment_orders_count_once_in_any_arrival_order(consume):
 
     stories = [line_removed, partly_refunded, wholly_refunded, cancelled_and_refunded, guest_logs_in]
     check_every_arrival_order(consume, "segment", stories)
+
+
+def test_segments_delete_erases_the_user(consume):
+    delete = {"type": "delete", "userId": "1", "messageId": "delete-1", "timestamp": day(2)}
+    orders = [track(n, "Order Completed", 1, "a") for n in (1, 2)]
+    with consume("segment", [*orders, delete]) as shop:
+        assert (bought(shop, 1), bought(shop, 2)) == ({}, {"a": 1})
 
 
 def test_a_segment_batch_gives_views_carts_and_ratings_and_ignores_other_calls(consume):

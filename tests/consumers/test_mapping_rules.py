@@ -49,6 +49,36 @@ def test_a_path_gathers_from_a_list_and_a_constant_stands_for_itself():
     assert (event["categories"], event["available"]) == (["x", "y"], False)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "available"),
+    [([{"left": 0}, {"left": "2"}], True), ([{"left": None}], True), ([{"left": -1}], False), ([{}], None)],
+)
+def test_the_first_case_that_holds_for_any_entry_gives_the_value(sizes, available):
+    cases = [
+        {"value": True, "when": {"sizes.left": {"above": 0}}},
+        {"value": True, "when": {"sizes.left": {"null": True}}},
+        {"value": False, "when": {"sizes.left": {"exists": True}}},
+    ]
+    (event,), _ = mapped([{"id": 1, "sizes": sizes}], {"type": "item", "item": "id", "available": cases})
+    assert event.get("available") == available
+
+
+def test_texts_are_split_aliases_gathered_and_attributes_named():
+    rule = {"type": "item", "item": "id", "tags": {"value": "tags", "split": ","}}
+    rule |= {"aliases": ["sku", "ean", "old"], "attributes": {"brand": "by", "size": "size"}}
+    (event,), _ = mapped([{"id": 1, "tags": "a, b", "sku": "S", "old": [7, 8], "by": "Acme"}], rule)
+    assert (event["tags"], event["aliases"]) == (["a", "b"], ["S", "7", "8"])
+    assert event["attributes"] == {"brand": "Acme"}
+
+
+@pytest.mark.parametrize("time", [1_767_225_600_123_456, 1_767_225_600_123_456_789])
+@pytest.mark.parametrize("versioned", [{}, {"version": "at"}])
+def test_a_time_may_be_in_microseconds_or_nanoseconds(time, versioned):
+    rule = ORDER | {"id": "no", "time": "at"} | versioned
+    (event,), _ = mapped([{"no": 7, "lines": [{"sku": "a"}], "at": time}], rule)
+    assert event["time"] == "2026-01-01T00:00:00.123456Z"
+
+
 def test_a_message_without_a_rule_is_rejected_unless_others_are_ignored():
     assert mapped([{"ping": 1}], ORDER) == ([], ["no rule of the topic's mapping applies to the message"])
     assert mapped([{"ping": 1}], ORDER, others="ignore") == ([], [])
