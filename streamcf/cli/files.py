@@ -1,5 +1,6 @@
 """The `import` and `produce` commands."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +18,7 @@ from streamcf.cli.options import (
     together,
 )
 from streamcf.cli.process import pandas_hidden
-from streamcf.errors import ConfigError, InputError
+from streamcf.errors import InputError
 
 if TYPE_CHECKING:
     from streamcf.config import Config
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from streamcf.files.report import FileReport
 
 _PRODUCED_ROWS = 200_000  # in a batch, each of which becomes a message
+_PREVIEWED = 3  # events of each type
 _files = click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 reading_options = together(
     click.option("--type", metavar="TYPE", help="The type of every line, such as rating, or its column."),
@@ -41,11 +43,9 @@ reading_options = together(
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/26."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--separator", metavar="CHAR", help="What parts the fields."),
-    click.option(
-        "--encoding", metavar="NAME", default="utf-8", show_default=True, help="The text's encoding."
-    ),
+    click.option("--encoding", metavar="NAME", help="The text's encoding, unless UTF-8, UTF-16 or cp1252."),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
-    click.option("--mapping", metavar="NAME", help="Read JSON through this mapping of the configuration."),
+    click.option("--mapping", metavar="NAME", help="Read JSON through this mapping, such as shopify."),
     click.option(
         "--catalogue/--no-catalogue",
         default=True,
@@ -60,8 +60,9 @@ reading_options = together(
 @click.command("import")
 @_files
 @reading_options
+@click.option("--dry-run", is_flag=True, help="Print what would be stored, and store nothing.")
 def import_files(
-    files: Sequence[Path], store: Path, config: Path | None, as_json: bool, **reading: Any
+    files: Sequence[Path], store: Path, config: Path | None, as_json: bool, dry_run: bool, **reading: Any
 ) -> None:
     """Read files of events or catalogue data into the store, and compact it."""
     from streamcf.config import load_config, parse_config
@@ -71,6 +72,9 @@ def import_files(
     if reading["mapping"]:  # borrowed to read the files, so it must not change what the store consumes
         sections = {name: section for name, section in sections.items() if name not in ("kafka", "mappings")}
     opened = open_files(files, settings, reading)
+    if dry_run:
+        _preview(opened, as_json)
+        return
     from streamcf.writer import open_sink
 
     totals = {"applied": 0, "duplicates": 0}
@@ -85,6 +89,30 @@ def import_files(
         click.echo("Building the lists...", err=True)
     outcome = f"{totals['applied']:,} new events in {store}; {totals['duplicates']:,} were there already"
     _conclude(reports, totals, outcome, as_json)
+
+
+def _preview(files: Sequence["EventFile"], as_json: bool) -> None:
+    """Read the files to their end, and show the first events of each type."""
+    import numpy as np
+
+    from streamcf.events.parse import to_objects
+
+    shown: dict[int, list[dict[str, Any]]] = {}
+
+    def keep(batch: "Batch") -> None:
+        for kind in np.unique(batch.kind).tolist():
+            events = shown.setdefault(kind, [])
+            events += to_objects(batch.take(np.flatnonzero(batch.kind == kind)[: _PREVIEWED - len(events)]))
+
+    reports = feed(files, keep, as_json)
+    examples = [event for events in shown.values() for event in events]
+    for event in examples:
+        del event["id"]
+        if not as_json:
+            click.echo(printable(json.dumps(event, ensure_ascii=False)))
+    count = sum(report.event_count for report in reports)
+    outcome = f"{count:,} events would be imported, such as those above; nothing was stored"
+    _conclude(reports, {"dry_run": True, "examples": examples}, outcome, as_json)
 
 
 @click.command()
@@ -119,17 +147,15 @@ def produce(
 
 def open_files(paths: Sequence[Path], settings: "Config", reading: dict[str, Any]) -> list["EventFile"]:
     """Every file, so that one that cannot be used stops the command before anything is written."""
+    from streamcf.config.definitions import installed_mapping
     from streamcf.events.mapping import compile_mapping
     from streamcf.files import EventFile, ReadOptions
 
     name = reading.pop("mapping")
-    if name is not None and name not in settings.mappings:
-        raise ConfigError(f"--mapping {name!r} needs a --config with a [mappings.{name}] section")
+    mapping = None if name is None else settings.mappings.get(name) or installed_mapping(name)
     if reading["separator"] in ("\\t", "tab"):
         reading["separator"] = "\t"
-    options = ReadOptions(
-        **reading, mapper=None if name is None else compile_mapping(settings.mappings[name])
-    )
+    options = ReadOptions(**reading, mapper=compile_mapping(mapping) if mapping else None)
     with pandas_hidden():
         files = [EventFile(path, options) for path in paths]
     files[0].read_ahead()  # while the kernels or Kafka's client load
@@ -162,12 +188,14 @@ def feed(
 
 
 def _print_mapping(mapping: "FileMapping") -> None:
-    click.echo(printable(f"{mapping.file}: {mapping.format}"))
+    shape = ", ".join(filter(None, [mapping.profile, mapping.format, mapping.encoding]))
+    click.echo(printable(f"{mapping.file}: {shape}"))
+    width = max(map(len, ["type", *mapping.columns]))
     if mapping.type:
         returns = " (return, if the quantity is negative)" if "value" in mapping.columns else ""
-        click.echo(f"  {'type':<10}  {mapping.type}{returns if mapping.type == 'purchase' else ''}")
+        click.echo(f"  {'type':<{width}}  {mapping.type}{returns if mapping.type == 'purchase' else ''}")
     for role, column in mapping.columns.items():
-        click.echo(printable(f"  {role:<10}  <- {column}"))
+        click.echo(printable(f"  {role:<{width}}  <- {column}"))
     for note in mapping.notes:
         click.echo(printable(f"  {note}"))
 

@@ -60,6 +60,15 @@ class Cells(NamedTuple):
         codes[rows] = other.codes + len(self.values)
         return Cells(codes, pa.concat_arrays([self.values, other.values]))
 
+    def or_else(self, column: Any) -> "Cells":
+        """These cells, with those of another column in place of the empty ones."""
+        blank = np.flatnonzero(self.blank())
+        return self.else_from(Cells.of(column.take(blank)), blank)
+
+    def spread(self, values: list[T]) -> list[T]:
+        """By row, from a value for each distinct text."""
+        return list(map(values.__getitem__, self.codes.tolist()))
+
     def array(self) -> Any:
         return pa.DictionaryArray.from_arrays(self.codes, self.values, safe=False)
 

@@ -1,129 +1,110 @@
 """Deciding what each column means."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from streamcf.errors import InputError
-from streamcf.events import kinds
-from streamcf.events.fields import CATALOGUE_FIELDS
-from streamcf.files.catalogue import in_stock
+from streamcf.events import kinds, schema
 from streamcf.files.options import ReadOptions
-from streamcf.files.vocabulary import CATALOGUE_COLUMNS, COLUMNS, EVENT_TYPES, STOCK_COLUMNS, simplified
+from streamcf.files.platforms import ANY_EVENTS, ANY_PRODUCTS, EVENT_PROFILES, PRODUCT_PROFILES
+from streamcf.files.product_columns import product_columns
+from streamcf.files.profile import EventProfile, ProductProfile
+from streamcf.files.roles import Header, without
+from streamcf.files.vocabulary import COLUMNS, EVENT_TYPES, simplified
+
+ITEM_FIELDS = tuple(field.name for field in schema.CATALOGUE)
 
 _CLOCK = re.compile(r"(?i)\d{1,2}:\d\d[\d:.]*\s*([ap]m)?")
-
-Sample = Callable[[int], list[str]]  # the values that a column starts with, blanks left out
+_USUAL = {role: names.split() for role, names in COLUMNS.items()}
 
 
 @dataclass
 class Layout:
     """The column of each role, and the type of every line unless a column has that role."""
 
+    profile: EventProfile | ProductProfile
     columns: dict[str, int]
     type: str | None = None
-    guessed: bool = False  # whether nothing in the file points to that type
     notes: list[str] = field(default_factory=list)
 
 
-def choose_layout(names: Sequence[str], sample: Sample, options: ReadOptions) -> Layout:
+def choose_layout(header: Header, options: ReadOptions) -> Layout:
     """Raises `InputError` with the flags to give where the names and values do not settle it."""
-    given = {role: _locate(names, name, role) for role, name in options.columns.items()}
+    given = {role: header.locate(name, role) for role, name in options.columns.items()}
     kind = EVENT_TYPES.get(simplified(options.type or ""))
-    if options.type and options.type not in kinds.NAMES and (kind is None or options.type in names):
-        given["type"], kind = _locate(names, options.type, "type"), None
-    columns = _match(names, sample, COLUMNS, given)
-    if "type" in columns and "type" not in given and (kind or not _holds_types(names, sample, columns)):
-        del columns["type"]
+    if options.type and options.type not in kinds.NAMES and (kind is None or options.type in header.names):
+        given["type"] = header.locate(options.type, "type")
+        kind = None
+    profile = next((each for each in EVENT_PROFILES if each.recognises(header.simple)), ANY_EVENTS)
+    columns = header.match({**COLUMNS, **profile.columns}, given)
     has_users = bool(columns.keys() & {"user", "order", "session"})
+    if kind == "item" or not (kind or has_users or "type" in given):
+        known = next((each for each in PRODUCT_PROFILES if each.recognises(header.simple)), None)
+        if known:
+            return _of_products(header, known, given, options)
+    if "type" in columns and "type" not in given and (kind or not _holds_types(header, columns, profile)):
+        columns.setdefault("line type", columns.pop("type"))
     if kind == "item" or not (kind or has_users or columns.keys() & {"type", "quantity", "value"}):
-        given |= {"stock": _locate(names, options.stock, "stock")} if options.stock else {}
-        columns = _catalogue_columns(names, sample, given, stated=kind is not None)
-        return _with_stock(names, sample, columns, options.stock)
-    columns = _with_items(names, sample, _with_clock(names, sample, columns))
-    missing = [] if has_users or _only_items(sample, columns) else ["user"]
+        return _of_products(header, ANY_PRODUCTS, given, options)
+    columns = _with_clock(header, columns)
+    if "item" not in columns and "title" in columns:  # a product's name serves as its id
+        columns["item"] = columns["title"]
+    missing = [] if has_users or _only_items(header, columns) else ["user"]
     missing += [] if "item" in columns or kind in ("forget", "trust", "merge", "endorse") else ["item"]
     if missing:
-        raise _unknown(names, missing)
+        raise header.unknown(missing)
     if "value" in given:
-        columns = _without(columns, "rating", "quantity")
-    if "type" not in columns:
+        columns = without(columns, "rating", "quantity")
+    if "type" in columns:
+        # Beside other names, `id` is as likely an order's as a line's.
+        native = {"type", "user", "item"} <= set(header.simple)
+        own_names = {role: role for role in (*ITEM_FIELDS, "request", *["id"] * native)}
+        layout = Layout(profile, header.match(own_names, columns))
+    else:
         unused = "" if kind == "merge" else "into", "" if kind == "endorse" else "target"
-        return _of_one_type(names, _without(columns, "id", *unused), kind)
-    # Beside other names, `id` is as likely an order's as a line's.
-    native = {"type", "user", "item"} <= set(map(simplified, names))
-    return Layout(
-        _match(names, sample, {role: [role] for role in (*CATALOGUE_FIELDS, *["id"] * native)}, columns)
-    )
+        layout = _of_one_type(header, profile, without(columns, "id", *unused), kind)
+        if not options.catalogue:
+            layout.columns = without(layout.columns, "title", "categories")
+    if "time" not in columns:
+        layout.notes.append("no time column (--time): the events are dated now, in the order of the lines")
+    return layout
 
 
-def _without(columns: Mapping[str, int], *roles: str) -> dict[str, int]:
-    return {role: at for role, at in columns.items() if role not in roles}
+def _of_products(
+    header: Header, profile: ProductProfile, given: dict[str, int], options: ReadOptions
+) -> Layout:
+    columns, notes = product_columns(header, profile, given, options)
+    return Layout(profile, columns, "item", notes)
 
 
-def _with_clock(names: Sequence[str], sample: Sample, columns: dict[str, int]) -> dict[str, int]:
+def _with_clock(header: Header, columns: dict[str, int]) -> dict[str, int]:
     """The day and the time of day may each have a column."""
-    times = [at for at, name in enumerate(names) if simplified(name) in COLUMNS["time"]]
-    clocks = [at for at in times if sample(at) and all(map(_CLOCK.fullmatch, sample(at)))]
+    times = [at for at, name in enumerate(header.simple) if name in _USUAL["time"]]
+    clocks = [at for at in times if header.values(at) and all(map(_CLOCK.fullmatch, header.values(at)))]
     if not clocks:
         return columns
     if columns.get("time") in clocks:
-        columns = _without(columns, "time")
-    columns = _match(names, sample, {"time": COLUMNS["time"]}, columns | {"clock": clocks[0]})
-    return columns if "time" in columns else _without(columns, "clock")
+        columns = without(columns, "time")
+    columns = header.match({"time": COLUMNS["time"]}, columns | {"clock": clocks[0]})
+    return columns if "time" in columns else without(columns, "clock")
 
 
-def _with_items(names: Sequence[str], sample: Sample, columns: dict[str, int]) -> dict[str, int]:
-    """A product's name serves as its id where there is no other."""
-    simple = list(map(simplified, names))
-    if "lineitemname" in simple:  # Shopify: `Name` is the order's, and a line may lack a SKU
-        columns = _match(names, sample, {"order": ["name"]}, columns)
-        return columns | {"else item" if "item" in columns else "item": simple.index("lineitemname")}
-    if "item" not in columns and "title" in columns:
-        return columns | {"item": columns["title"]}
-    return columns
+def _only_items(header: Header, columns: Mapping[str, int]) -> bool:
+    types = header.values(columns["type"]) if "type" in columns else []
+    return {EVENT_TYPES.get(simplified(each)) for each in types} == {"item"}
 
 
-def _only_items(sample: Sample, columns: Mapping[str, int]) -> bool:
-    return "type" in columns and {EVENT_TYPES.get(simplified(each)) for each in sample(columns["type"])} == {
-        "item"
-    }
-
-
-def _locate(names: Sequence[str], wanted: str, role: str) -> int:
-    if wanted in names:
-        return names.index(wanted)
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return int(wanted) - 1
-    simple = list(map(simplified, names))
-    if simplified(wanted) and simplified(wanted) in simple:
-        return simple.index(simplified(wanted))
-    nor = " and no event type" if role == "type" else ""
-    raise InputError(f"--{role} {wanted!r} is no column{nor}; {_listing(names)}")
-
-
-def _match(
-    names: Sequence[str], sample: Sample, vocabulary: Mapping[str, list[str]], chosen: Mapping[str, int]
-) -> dict[str, int]:
-    """`chosen`, and for each other role the likeliest column that is still free."""
-    columns = dict(chosen)
-    places = {simplified(name): at for at, name in reversed(list(enumerate(names)))}
-    for role, spellings in vocabulary.items():
-        found = [
-            places[name] for name in spellings if name in places and places[name] not in columns.values()
-        ]
-        if found and role not in columns:
-            # Guests may fill the first rows, so an empty user column is still the right one.
-            columns[role] = found[0] if role == "user" else next(filter(sample, found), found[0])
-    return columns
-
-
-def _holds_types(names: Sequence[str], sample: Sample, columns: Mapping[str, int]) -> bool:
+def _holds_types(header: Header, columns: Mapping[str, int], profile: EventProfile) -> bool:
     """A column called `Type` may as well hold product types; one called `event_type` does not."""
-    values = sample(columns["type"])
-    if not values or any(simplified(value) in EVENT_TYPES for value in values):
+    values = header.values(columns["type"])
+    name = header.names[columns["type"]]
+    if "type" in profile.columns or any(simplified(value) in EVENT_TYPES for value in values):
         return True
-    name = names[columns["type"]]
+    if simplified(name) == "type" and not values:  # nobody's events, so a catalogue's product types
+        return bool(columns.keys() & {"user", "order", "session"})
+    if not values:
+        return True
     if simplified(name) == "type" and (columns.keys() & {"quantity", "rating"} or "user" not in columns):
         return False
     raise InputError(
@@ -132,78 +113,24 @@ def _holds_types(names: Sequence[str], sample: Sample, columns: Mapping[str, int
     )
 
 
-def _catalogue_columns(
-    names: Sequence[str], sample: Sample, given: Mapping[str, int], stated: bool
-) -> dict[str, int]:
-    columns = _match(names, sample, CATALOGUE_COLUMNS, given)
-    described = columns.keys() & {*CATALOGUE_FIELDS, "stock"}
-    items = sample(columns["item"]) if "item" in columns else []
-    # Order lines whose customer column has an unknown name look like this too, but repeat their items.
-    if not stated and (not described or len(set(items)) < 0.8 * len(items)):
-        raise _unknown(names, ["user"] if "item" in columns else ["user", "item"])
-    if "item" not in columns:
-        raise _unknown(names, ["item"])
-    return columns
-
-
-def _with_stock(names: Sequence[str], sample: Sample, columns: dict[str, int], flag: str | None) -> Layout:
-    """The stock tells what is available if the flag says so, or if nothing casts doubt on it."""
-    if "stock" not in columns or flag == "":
-        return Layout(_without(columns, "stock"), "item")
-    if not flag and (doubt := _stock_doubt(names, sample, columns)):
-        name = names[columns["stock"]]
-        note = f"{name!r} is not used, as {doubt}; with --stock {name!r}, 0 means sold out"
-        return Layout(_without(columns, "stock"), "item", notes=[note])
-    note = "an item whose stock is 0 or less is not recommended; --stock '' ignores the stock"
-    return Layout(_match(names, sample, STOCK_COLUMNS, columns), "item", notes=[note])
-
-
-def _stock_doubt(names: Sequence[str], sample: Sample, columns: Mapping[str, int]) -> str | None:
-    if "available" in columns and sample(columns["available"]):
-        return f"{names[columns['available']]!r} tells what is available"
-    try:
-        if True not in set(map(in_stock, sample(columns["stock"]))):
-            return "the first rows have nothing in stock, like those of a shop that does not track it"
-    except ValueError:
-        return "it holds more than counts"
-    items = sample(columns["item"])
-    return "items have several rows, of which the last would stand" if len(set(items)) < len(items) else None
-
-
-def _of_one_type(names: Sequence[str], columns: dict[str, int], kind: str | None) -> Layout:
-    stated = kind
-    rated, counted = "rating" in columns, "quantity" in columns
+def _of_one_type(header: Header, profile: EventProfile, columns: dict[str, int], kind: str | None) -> Layout:
+    rated = "rating" in columns
+    counted = "quantity" in columns
+    notes = []
     if kind is None:
-        measure = simplified(names[columns["value"]]) if "value" in columns else ""
-        rated, counted = rated or measure in COLUMNS["rating"], counted or measure in COLUMNS["quantity"]
+        measure = header.simple[columns["value"]] if "value" in columns else ""
+        rated |= measure in _USUAL["rating"]
+        counted |= measure in _USUAL["quantity"]
         if (rated and counted) or (measure and not rated and not counted):
             raise InputError("the lines may be ratings or purchases; give --type rating or --type purchase")
         browsing = "session" in columns and not (counted or "order" in columns)
         kind = "rating" if rated else "view" if browsing else "purchase"
+        if not (rated or counted or "order" in columns):
+            notes.append(f"no column tells the type (--type): each line is taken as a {kind}")
     own = columns.get("rating" if kind == "rating" else "quantity", columns.get("value"))
-    guessed = stated is None and not (rated or counted or "order" in columns)
-    columns = _without(columns, "rating", "quantity", "value")
+    columns = without(columns, "rating", "quantity", "value")
     if own is not None:
         columns["value"] = own
     elif kind in ("rating", "trust"):
-        raise _unknown(names, ["value"])
-    return Layout(columns, kind, guessed)
-
-
-def _unknown(names: Sequence[str], roles: list[str]) -> InputError:
-    if not any(names):
-        return InputError(
-            "found no header with known names; give the columns' names or positions, "
-            "such as --type rating --user 1 --item 2 --value 3 --time 4"
-        )
-    flags = " and ".join(f"--{role}" for role in roles)
-    return InputError(
-        f"cannot tell which column holds the {' and which the '.join(roles)}; give {flags} "
-        f"(and --value and --time if it has them), or --type item for a catalogue; {_listing(names)}"
-    )
-
-
-def _listing(names: Sequence[str]) -> str:
-    if not any(names):
-        return f"the file has no header, and its columns are numbered 1 to {len(names)}"
-    return "its columns are " + ", ".join(repr(name[:40]) for name in names[:40])
+        raise header.unknown(["value"])
+    return Layout(profile, columns, kind, notes)

@@ -36,7 +36,9 @@ class DelimitedSource(Source):
             text = stream.read(_BLOCK_BYTES // 4)
             text += stream.readline(_BLOCK_BYTES)
         if "\0" in text[:8]:
-            raise InputError("this is not UTF-8 text; if it is UTF-16, give --encoding utf-16")
+            raise InputError(
+                "this is not text; if it is UTF-16 without a byte order mark, give --encoding utf-16-le"
+            )
         self._separator = file.options.separator or max(_SEPARATORS, key=lambda each: self._fit(text, each))
         self.format = f"text separated by {_SEPARATORS.get(self._separator, repr(self._separator))}"
         self.commas_likely = self._separator == ";"
@@ -158,7 +160,7 @@ class DelimitedSource(Source):
         else:
             before = self._skip - self._lines_skipped
             read.skip_rows = self._lines_skipped
-            read.encoding = "utf8" if self.file.is_utf8 else self.file.options.encoding
+            read.encoding = self.file.encoding
             stream = self.file.bytes()
             for number, batch in enumerate(pyarrow.csv.open_csv(stream, read, parse, convert), 1):
                 if stream.seekable():  # a compressed one does not tell its place

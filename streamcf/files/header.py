@@ -3,16 +3,25 @@
 from collections.abc import Sequence
 
 from streamcf.files.options import ReadOptions
-from streamcf.files.vocabulary import KNOWN_COLUMNS, simplified
+from streamcf.files.platforms import ANY_PRODUCTS, EVENT_PROFILES, PRODUCT_PROFILES
+from streamcf.files.vocabulary import COLUMNS, simplified
 
 HEADER_WITHIN = 50  # rows
+
+_KNOWN_COLUMNS = {
+    name
+    for columns in (COLUMNS, ANY_PRODUCTS.columns)
+    for names in columns.values()
+    for name in names.split()
+} - {"active", "enabled", "visible", "published", "warehouse", "parent"}  # these are usual cells too
 
 
 def header_score(row: Sequence[str], options: ReadOptions) -> int:
     """How many cells are column names that we know or were given."""
     given = {simplified(name) for name in options.columns.values() if not name.isdecimal()}
     names = set(map(simplified, row))
-    return len(names & KNOWN_COLUMNS) + 2 * len(names & given)
+    recognised = any(profile.recognises(names) for profile in (*EVENT_PROFILES, *PRODUCT_PROFILES))
+    return len(names & _KNOWN_COLUMNS) + 2 * len(names & given) + 2 * recognised
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:

@@ -59,8 +59,7 @@ class JsonFile:
         return ""
 
     def _utf8(self) -> Any:
-        encoding = "utf-8-sig" if self.file.is_utf8 else self.file.options.encoding
-        return pa.transcoding_input_stream(self.file.bytes(), encoding, "utf-8")
+        return pa.transcoding_input_stream(self.file.bytes(), self.file.codec, "utf-8")
 
     def messages(self) -> Iterator[Message]:
         if not self._by_line:
@@ -129,7 +128,7 @@ def _is_spelled_otherwise(record: dict[str, Any]) -> bool:
         return simplified(str(kind)) in EVENT_TYPES
     keys = {simplified(key) for key in record}
     return any(
-        field not in record and not keys.isdisjoint(COLUMNS[role])
+        field not in record and not keys.isdisjoint(COLUMNS[role].split())
         for field, roles in _FIELD_ROLES.items()
         for role in roles
     )

@@ -21,7 +21,7 @@ class ReadOptions:
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
     separator: str | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     sheet: str | None = None
     catalogue: bool = True  # whether order lines also give their items' titles and prices
     mapper: Mapper | None = None  # for JSON in a shop's own shape
@@ -43,3 +43,5 @@ class FileMapping:
     type: str | None = None  # the type of every line, unless a column gives it
     columns: dict[str, str] = field(default_factory=dict)  # by role
     notes: list[str] = field(default_factory=list)
+    profile: str | None = None  # the kind of export that its header shows it to be
+    encoding: str | None = None  # of a text file

@@ -1,4 +1,4 @@
-"""The lines of an order: those that leave its fields blank, and those of a guest."""
+"""The lines of an order: those that leave its fields blank, those of a guest, and those that sold nothing."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.files.cells import Cells, read_ids
+from streamcf.files.cells import Cells, Rows, read_ids
+from streamcf.files.vocabulary import NOT_PRODUCTS, NOT_SOLD, simplified
 from streamcf.kernels.arrays import Array
 
 GUEST_PREFIX = "guest:"  # keeps an order's number apart from a customer's
-ORDER_FIELDS = ("user", "time", "status", "cancelled")
+ORDER_FIELDS = ("user", "time", "status", "cancelled", "order id")
 
 
 class OrderFiller:
@@ -74,3 +75,34 @@ def with_guests(users: Cells, basket: Any) -> Cells:
     baskets, _ = read_ids(basket.take(rows), "order", [])
     named = pc.binary_join_element_wise(GUEST_PREFIX, baskets.values, "")
     return users.else_from(Cells(baskets.codes, pc.if_else(pc.equal(baskets.values, ""), "", named)), rows)
+
+
+def order_ids(columns: dict[str, Any]) -> Cells:
+    """Each line's order: by its id where the export has that whole, else by its number."""
+    if "order id" not in columns:
+        return read_ids(columns["order"], "order", [])[0]
+    ids, rounded = read_ids(columns["order id"], "order", [])
+    unusable = np.union1d(np.flatnonzero(ids.blank()), np.array(list(rounded), np.int64))
+    return ids.else_from(Cells.of(columns["order"].take(unusable)), unusable)
+
+
+def refuse_unsold(columns: dict[str, Any], purchases: Array, tip: str | None, rows: Rows) -> None:
+    """Skip the lines that sold no product. `purchases` leaves out negative lines, which are refunds."""
+    cause = "the order is cancelled or refunded"
+    if "status" in columns:
+        rows.refuse(_is_among(columns["status"], NOT_SOLD) & purchases, cause)
+    if "cancelled" in columns:
+        rows.refuse(~Cells.of(columns["cancelled"]).blank(), cause)
+    cause = "the line is a tip, postage or a fee"
+    if "line type" in columns:
+        rows.refuse(_is_among(columns["line type"], NOT_PRODUCTS), cause)
+    if tip:
+        named = _is_among(columns.get("else item", columns["item"]), {simplified(tip)})
+        rows.refuse(named & (Cells.of(columns["item"]).blank() if "else item" in columns else True), cause)
+
+
+def _is_among(column: Any, words: set[str]) -> Array:
+    cells = Cells.of(column)
+    found = [simplified(text.removeprefix("wc-")) in words for text in cells.values.to_pylist()]
+    by_row: Array = np.array(found, bool)[cells.codes]
+    return by_row

@@ -16,15 +16,19 @@ from streamcf import limits
 from streamcf.errors import InputError
 from streamcf.events.batch import Batch
 from streamcf.events.identity import LineIds
+from streamcf.files.columns import choose_layout
 from streamcf.files.delimited import DelimitedSource
+from streamcf.files.event_table import EventTable
 from streamcf.files.jsonfile import JsonFile, RecordSource
 from streamcf.files.numbers import Ambiguous
 from streamcf.files.options import FileMapping, ReadOptions
-from streamcf.files.source import File, Source
-from streamcf.files.table import TableEvents
+from streamcf.files.product_table import ProductTable
+from streamcf.files.profile import ProductProfile
+from streamcf.files.roles import Header
+from streamcf.files.source import GIVE_ENCODING, File, Source
+from streamcf.files.table import Table
 
 _DEFAULTS = ReadOptions()
-_NOT_UTF8 = "give its encoding with --encoding (Excel on Windows saves cp1252), or save it as UTF-8"
 
 
 class EventFile:
@@ -46,8 +50,10 @@ class EventFile:
                 self.mapping = FileMapping(file.name, f"{opened.format}, {shape}")
                 self._read, self._progress = opened.batches, file
             else:
-                events = TableEvents(opened)
-                self.mapping, self._read, self._progress = events.mapping, events.batches, opened
+                table = _table_of(opened)
+                self.mapping, self._read, self._progress = table.mapping, table.batches, opened
+            if isinstance(opened, JsonFile | RecordSource | DelimitedSource):
+                self.mapping.encoding = file.encoding
         self.fraction = 0.0  # of the file, up to the batch last given
         self._ahead: Iterator[Batch] | None = None
 
@@ -87,7 +93,7 @@ class EventFile:
             raise InputError(f"{self._name}: {error}") from None
         except UnicodeError as error:
             encoding = getattr(error, "encoding", "the given")
-            raise InputError(f"{self._name}: this is not {encoding} text; {_NOT_UTF8}") from None
+            raise InputError(f"{self._name}: this is not {encoding} text; {GIVE_ENCODING}") from None
         except (OSError, pa.ArrowException, ijson.JSONError, csv.Error, RecursionError) as error:
             raise InputError(f"{self._name}: {_cause(error)}") from None
 
@@ -106,8 +112,7 @@ def read_events(
 
 def _check(options: ReadOptions) -> None:
     try:
-        codecs.lookup(options.encoding)
-        "".encode(options.encoding)
+        "".encode(options.encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding {options.encoding!r} is unknown; try cp1252 or utf-16") from None
     separator = options.separator
@@ -130,8 +135,10 @@ def _open(file: File) -> Source | JsonFile:
         return WorkbookSource(file)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError("unpack a .zip, save an .xls as .xlsx, and give a gzipped file the ending .gz")
-    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    if file.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb"\{|\[\s*\{", text):
+    text = start.decode(file.codec, errors="ignore").lstrip()
+    if file.suffix == ".xml" or re.match(r"<(\?xml|rss|feed)\b", text):
+        raise InputError("XML is not read; export the feed as tab-separated text, CSV or JSON")
+    if file.suffix in (".json", ".jsonl", ".ndjson") or re.match(r"\{|\[\s*\{", text):
         json = JsonFile(file)
         return json if file.options.mapper or json.is_native() else RecordSource(json)
     if file.options.mapper:
@@ -139,10 +146,20 @@ def _open(file: File) -> Source | JsonFile:
     return DelimitedSource(file)
 
 
+def _table_of(source: Source) -> Table:
+    try:
+        layout = choose_layout(Header(source), source.file.options)
+    except InputError as error:
+        raise InputError(f"{error}{source.hint}") from None
+    if isinstance(layout.profile, ProductProfile):
+        return ProductTable(source, layout, layout.profile)
+    return EventTable(source, layout, layout.profile)
+
+
 def _cause(error: Exception) -> str:
     text = str(error)
     if "invalid UTF8" in text:
-        return f"this is not UTF-8 text; {_NOT_UTF8}"
+        return f"this is not UTF-8 text; {GIVE_ENCODING}"
     if "straddl" in text or "field limit" in text:
         return f"a line is longer than {limits.MAX_MESSAGE_BYTES:,} bytes, or a quote is never closed"
     if isinstance(error, ijson.JSONError):

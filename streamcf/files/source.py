@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, time
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +18,9 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from charset_normalizer import from_bytes
 
+from streamcf.errors import InputError
 from streamcf.events.batch import Rejection
 from streamcf.files.options import ReadOptions
 from streamcf.kernels.arrays import Array
@@ -24,6 +28,12 @@ from streamcf.kernels.arrays import Array
 HEAD_ROWS = 1_000
 OBJECT_ROWS = 100_000  # in a batch whose cells are Python objects for a while
 
+GIVE_ENCODING = "give its encoding with --encoding (Excel on Windows saves cp1252), or save it as UTF-8"
+
+# The first of these that fits is used. With more to choose from, a few accents are read as other letters.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_CHAOS = 0.2  # nearly any bytes are cp1252, but those of another encoding read as gibberish
+_ENCODING_BYTES = 2**22
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
@@ -48,12 +58,29 @@ class File:
         return pa.input_stream(self._raw, self._compression)
 
     def text(self, newline: str | None = None) -> IO[str]:
-        encoding = "utf-8-sig" if self.is_utf8 else self.options.encoding
-        return io.TextIOWrapper(self.bytes(), encoding, newline=newline)
+        return io.TextIOWrapper(self.bytes(), self.codec, newline=newline)
 
     @property
-    def is_utf8(self) -> bool:
-        return codecs.lookup(self.options.encoding).name in ("utf-8", "utf-8-sig")
+    def codec(self) -> str:
+        """The encoding's name for a decoder that passes over a byte order mark."""
+        return "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+
+    @cached_property
+    def encoding(self) -> str:
+        """The one that was given, or that of the text's start."""
+        name = self.options.encoding
+        if name is None:
+            with self.bytes() as stream:
+                start = stream.read(_ENCODING_BYTES)
+            if len(start) == _ENCODING_BYTES:  # cut between two characters, which take two bytes in UTF-16
+                end = max(map(start.rfind, b"\n\r,"))
+                start = start[: end + end % 2]
+            fits = from_bytes(start, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+            found = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
+            if found is None or (found.encoding == "cp1252" and found.chaos > _MOST_CHAOS):
+                raise InputError(f"this is not UTF-8, UTF-16 or cp1252 text; {GIVE_ENCODING}")
+            name = found.encoding
+        return codecs.lookup(name).name.removesuffix("-sig")
 
     @contextmanager
     def seekable(self) -> Iterator[IO[Any]]:

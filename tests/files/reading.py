@@ -26,4 +26,4 @@ def fields(folder, text, *names, **options):
     """Some fields of each event of a file that has no line to skip."""
     events, skipped = read(written(folder, text), **options)
     assert skipped == []
-    return [event[names[0]] if len(names) == 1 else tuple(map(event.get, names)) for event in events]
+    return [event.get(names[0]) if len(names) == 1 else tuple(map(event.get, names)) for event in events]

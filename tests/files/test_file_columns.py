@@ -1,3 +1,6 @@
+import random
+import statistics
+
 import pytest
 from reading import fields, read, written
 
@@ -94,6 +97,18 @@ def test_a_catalogue_file_gives_item_events(tmp_path):
     assert skipped == [(3, "the line holds totals")]
 
 
+def test_an_items_price_is_the_median_of_its_paid_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1024)
+    rng = random.Random(1)
+    lines = [(rng.choice("abcdefg"), rng.randrange(12)) for _ in range(400)]
+    text = "user,sku,price\n" + "".join(f"someone,{item},{price}\n" for item, price in lines)
+    found = fields(tmp_path, text, "item", "price", batch_rows=50)[len(lines) :]
+    assert dict(found) == {
+        each: statistics.median_high(price for item, price in lines if item == each and price)
+        for each in "abcdefg"
+    }
+
+
 def test_an_items_title_comes_from_its_latest_paid_line(tmp_path):
     text = (
         "user,sku,description,price,date\nu,a,New,2,2025-02-01\nu,a,Old,1,2025-01-01\nu,a,lost,0,2025-03-01\n"
@@ -179,7 +194,8 @@ BOTH = "ID,Name,In stock?,Stock\n1,A,1,0\n2,B,0,4\n3,C,,0\n"
         ("sku,name,inventory\na,A,0\nb,B,\n", None, [None, None], "with --stock 'inventory'"),
         ("sku,name,left\na,A,0\nb,B,\n", "left", [False, None], "--stock ''"),
         ("sku,name,stock\na,A,2\nb,B,glossy\n", None, [None, None], "more than counts"),
-        ("sku,name,stock\na,A,2\na,A,0\n", None, [None, None], "several rows"),
+        ("sku,name,stock\na,A,2\na,A,0\n", None, [True], "--stock ''"),
+        ("sku,name,stock\na,A,2\na,A,-5\nb,B,0\nb,B,0\n", None, [True, False], "--stock ''"),
         ("sku,name,stock\na,A,2\nb,B,0\n", "", [None, None], ""),
     ],
 )

@@ -47,6 +47,15 @@ def test_an_ambiguous_second_file_stops_the_command_before_a_store_exists(comman
     assert not (tmp_path / "store").exists()
 
 
+def test_a_dry_run_shows_events_and_skipped_lines_and_makes_no_store(command, tmp_path):
+    path = written(tmp_path, ORDERS + "bob,c,2,2025-01-02\nbob,,1,2025-01-02\n")
+    printed = command("import", path, "--dry-run").stdout
+    assert '"user": "ann", "item": "b"' in printed and "item is missing" in printed
+    report = json.loads(command("import", path, "--dry-run", "--json").stdout)
+    assert (report["events"], report["skipped"], len(report["examples"])) == (4, 1, 3)
+    assert not (tmp_path / "store").exists()
+
+
 def test_a_file_of_which_nothing_can_be_used_fails(command, tmp_path):
     result = command("import", written(tmp_path, "user,item,rating\nann,a,good\n"))
     assert result.exit_code == 1

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from reading import read, written
+from reading import fields, read, written
 
 from streamcf import InputError
-from streamcf.files import ReadOptions, delimited, read_events
+from streamcf.files import EventFile, ReadOptions, delimited, read_events, source
 
 HEADER = ["InvoiceNo", "StockCode", "Description", "Quantity", "InvoiceDate", "UnitPrice", "CustomerID"]
 ROWS = [
@@ -31,6 +31,10 @@ EVENTS = [
     },
     {"type": "item", "item": "B7", "time": "2025-11-25T19:45:00Z", "title": "Hanger", "price": 1350.5},
 ]
+for row, event in zip(ROWS, EVENTS[:3], strict=True):
+    event.update(order=row[0], price=row[5])
+for event in EVENTS[3:]:
+    event.update(provisional=True)
 FRAME = pd.DataFrame(ROWS, columns=HEADER)
 CSV = FRAME.to_csv(index=False)
 GERMAN = """Bestellungen 2025
@@ -100,12 +104,33 @@ def test_a_workbook_keeps_the_leading_zeros_that_its_format_shows(tmp_path):
     assert (event["item"], event["value"]) == ("0071", 1.234)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
-    path = written(tmp_path, CSV.encode(encoding))
+@pytest.mark.parametrize("name", ["tabs.tsv", "german.csv", "lines.jsonl", "wrapped.json"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_usual_encodings_need_no_flag_and_are_named(tmp_path, encoding, name):
+    path = written(tmp_path, SAVED[name].replace("\\u00e9", "é").encode(encoding), name)
+    assert read(path) == (EVENTS, [])
+    assert EventFile(path).mapping.encoding == encoding
+
+
+@pytest.mark.parametrize("title", ["\u2212", "CafÃ© â€™", "™®½ ★★☆ 😀", "<meta charset=cp1252>é", "急須"])
+def test_text_that_is_valid_utf8_is_never_taken_for_anything_else(tmp_path, title):
+    assert fields(tmp_path, f"sku,name\na,{title}\n", "title") == [title]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_encoding_is_found_wherever_the_sample_ends(tmp_path, monkeypatch, encoding):
+    text = ("\ufeffsku,name\n" + "".join(f"{n},急須😀\n" for n in range(9))).encode(encoding)
+    for size in range(50, 64):
+        monkeypatch.setattr(source, "_ENCODING_BYTES", size)
+        assert fields(tmp_path, text, "title") == ["急須😀"] * 9
+
+
+@pytest.mark.parametrize(("encoding", "title"), [("cp1251", "Чайник большой"), ("cp932", "急須と湯呑み")])
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, title):
+    text = f"sku,name\na,{title}\n".encode(encoding)
     with pytest.raises(InputError, match="--encoding"):
-        read(path)
-    assert read(path, encoding=encoding) == (EVENTS, [])
+        fields(tmp_path, text, "title")
+    assert fields(tmp_path, text, "title", encoding=encoding) == [title]
 
 
 def test_native_json_lines_keep_every_field_and_skip_bad_lines(tmp_path):
@@ -156,6 +181,7 @@ def test_a_header_alone_gives_no_events(tmp_path, text):
     ("name", "content", "message"),
     [
         ("a.csv", b"", "empty"),
+        ("feed.txt", b'<?xml version="1.0"?><rss/>', "XML is not read"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-20], "cannot be read"),
         ("a.json", b'[{"user": 1, "item": 2},', "not JSON"),
         ("a.json", b"[" * 100_000, "nested deeper"),

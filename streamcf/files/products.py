@@ -1,0 +1,222 @@
+"""From a catalogue's rows to products and their variants, as `item` events."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from streamcf import limits
+from streamcf.files.product_cells import split_list
+from streamcf.files.profile import ProductProfile
+
+Product = dict[str, Any]  # a row's values by role, without the empty ones
+
+_INHERITED = ("title", "categories", "tags", "text", "url", "image")
+_EVENT_FIELDS = (*_INHERITED, "item", "group", "price", "available", "published", "time", "line")
+_NO_OPTIONS = ["Default Title"]  # Shopify's one variant of a product that has none
+
+
+def item_events(rows: list[Product], profile: ProductProfile) -> Iterator[dict[str, Any]]:
+    if profile.grouping == "handle":
+        rows = _by_handle(rows)
+    products = _combined([_settled(row, profile) for row in rows])
+    _drop_ambiguous_aliases(products)
+    parents = _link_variants(products)
+    # A product follows its variants, since its own `available` covers what they said before it.
+    for product in sorted(products, key=lambda each: each["item"] in parents):
+        if profile.complete:
+            product.setdefault("group", product["item"])
+        yield from _events(product)
+
+
+def _order_line_name(row: Product, title: str) -> str:
+    """A variant's name as Shopify's orders spell it: "Apron - S / Red"."""
+    options = [row[role] for role in ("option 1 value", "option 2 value", "option 3 value") if role in row]
+    return title if options in ([], _NO_OPTIONS) else f"{title} - {' / '.join(options)}"
+
+
+def _by_handle(rows: list[Product]) -> list[Product]:
+    """Shopify's rows: the one with a title speaks for all of a handle, and some only add a picture."""
+    handles = defaultdict(list)
+    for row in rows:
+        handles[row.get("handle") or row["item"]].append(row)
+    found = []
+    for handle, members in handles.items():
+        main = next((row for row in members if "title" in row), members[0])
+        title = str(main.get("title", handle))
+        shared = {
+            role: value
+            for role, value in main.items()
+            if role.removeprefix("else ") in (*_INHERITED, "attribute brand")
+        }
+        shared |= {"url": f"/products/{handle}"} if "handle" in main and "title" in main else {}
+        option_names = {role: value for role, value in main.items() if role.endswith(" name")}
+        variants = []
+        for row in members:
+            if row is main or row.keys() & {"item", "option 1 value", "price"}:
+                name = _order_line_name(row, title)
+                variant = {"item": name} | option_names | row | shared | {"aliases": [name]}
+                variants.append(variant | ({"image": row["variant image"]} if "variant image" in row else {}))
+        ids = {variant["item"] for variant in variants}
+        if len(ids) == 1 and ("item" in main or title in ids):  # so the product needs no id of its own
+            product = {"item": ids.pop(), "unpublished": main.get("unpublished")}
+            found += [
+                variant | product | {"aliases": [*variant["aliases"], title, handle]} for variant in variants
+            ]
+            continue
+        found += [variant | {"group": handle, "unpublished": None} for variant in variants]
+        product = {"item": handle, "aliases": [title], "line": main["line"], "lists all variants": True}
+        found.append(shared | product | {"unpublished": main.get("unpublished")})
+    return found
+
+
+def _settled(row: Product, profile: ProductProfile) -> Product:
+    """The row with one value for each field of an event."""
+    aliases = row.setdefault("aliases", [])
+    aliases += [value for role, value in row.items() if role.startswith("alias ") or role == "alias"]
+    if "else item" in row and row["else item"] != row.get("group"):
+        aliases.append(row["else item"])
+    if profile.named_in_orders and profile.grouping == "parent" and "title" in row:
+        aliases.append(row["title"])
+    for role in [role for role in row if role.startswith("else ")]:
+        fallback = row.pop(role)
+        field = role.removeprefix("else ")
+        row[field] = row.get(field) or fallback
+    if "item" not in row:
+        row["item"] = _order_line_name(row, row["name"])
+    if "images" in row:
+        row["image"] = row["images"]
+    _settle_price(row)
+    counts = [value for role, value in row.items() if role.startswith("stock")]
+    if counts or (row.get("unlimited") and "handle" in row):
+        row["in stock"] = bool(row.get("unlimited") or any(counts)) and not row.get("sold_out")
+    row["attributes"] = _attributes(row)
+    return row
+
+
+def _settle_price(row: Product) -> None:
+    if not row.get("on sale"):
+        return
+    if row.get("sale price"):
+        row["price"] = row["sale price"]
+    elif "price" in row and (row.get("discount") or row.get("discount percent")):
+        discount = row.get("discount") or row["price"] * row["discount percent"] / 100
+        row["price"] = round(max(row["price"] - discount, 0), 4)
+
+
+def _attributes(row: Product) -> dict[str, Any]:
+    attributes = dict(row.get("attributes", {}))
+    for role, value in row.items():
+        if role.startswith("attribute "):
+            attributes[role.removeprefix("attribute ")] = value
+        elif role.startswith("option ") and role.endswith(" name"):
+            option = role.removesuffix(" name")
+            if f"{option} values" in row:
+                values = split_list(row[f"{option} values"], ",")
+                attributes[value.lower()] = values if len(values) > 1 else values[0]
+            elif row.get(f"{option} value", _NO_OPTIONS[0]) != _NO_OPTIONS[0]:
+                attributes[value.lower()] = row[f"{option} value"]
+    # A value too long for a label is prose, by which nobody filters.
+    return {name: value for name, value in attributes.items() if len(str(value)) <= limits.MAX_ID_LENGTH}
+
+
+def _combined(rows: list[Product]) -> list[Product]:
+    """One product for the rows of an item, such as its sizes or warehouses, unless their times differ."""
+    versions = defaultdict(list)
+    for row in rows:
+        versions[row["item"], row.get("time")].append(row)
+    return [same[0] if len(same) == 1 else _combine(same) for same in versions.values()]
+
+
+def _combine(rows: list[Product]) -> Product:
+    """Per field the last row stands, but the item is in stock if any size or warehouse has it."""
+    rows = [row for row in rows if "translation" not in row] or rows
+    rows = [row for row in rows if not row.get("unpublished")] or rows  # a draft may be a copy, SKU and all
+    if all("edited" in row for row in rows):
+        rows.sort(key=lambda row: row["edited"])
+    product = {role: value for row in rows for role, value in row.items()}
+    product["aliases"] = [alias for row in rows for alias in row["aliases"]]
+    values: dict[str, list[Any]] = defaultdict(list)
+    for row in rows:
+        for name, value in row["attributes"].items():
+            values[name] += [
+                each for each in (value if isinstance(value, list) else [value]) if each not in values[name]
+            ]
+    product["attributes"] = {
+        name: each if len(each) > 1 else each[0] for name, each in values.items() if each
+    }
+    parts = "location" in product or any(len(each) > 1 for each in values.values())
+    for role in ("in stock", "available") if parts else ("in stock",):
+        if role in product:
+            product[role] = any(row.get(role) for row in rows)
+    return product
+
+
+def _drop_ambiguous_aliases(products: list[Product]) -> None:
+    """An id that may mean two items, such as a name that they share, means neither."""
+    items = {product["item"] for product in products}
+    owners = defaultdict(set)
+    for product in products:
+        for alias in product["aliases"]:
+            owners[alias].add(product["item"])
+    for product in products:
+        product["own ids"] = product["aliases"]
+        product["aliases"] = [
+            alias
+            for alias in dict.fromkeys(product["aliases"])
+            if alias not in items and len(owners[alias]) == 1 and len(alias) <= limits.MAX_ID_LENGTH
+        ]
+
+
+def _link_variants(products: list[Product]) -> set[str]:
+    """Give variants their parent's id and its fields where they have none. Returns the parents' ids."""
+    by_id = {product["item"]: product for product in products}
+    # WooCommerce names a parent that has no SKU as "id:12".
+    by_reference = {f"id:{alias}": product for product in products for alias in product["own ids"]} | by_id
+    for product in products:
+        for variant in product.get("variants", ()):
+            if variant in by_id:
+                by_id[variant]["group"] = product["item"]
+    variants = defaultdict(list)
+    for product in products:
+        if "group" in product:
+            parent = by_reference.get(product["group"])
+            product["group"] = parent["item"] if parent else product["group"].removeprefix("id:")
+            if product["group"] != product["item"]:
+                variants[product["group"]].append(product)
+    for item in variants.keys() & by_id.keys():
+        _share(by_id[item], variants[item])
+    return set(variants)
+
+
+def _share(parent: Product, variants: list[Product]) -> None:
+    for variant in variants:
+        variant.update(
+            {field: parent[field] for field in _INHERITED if field in parent and not variant.get(field)}
+        )
+    if prices := [variant["price"] for variant in variants if "price" in variant]:
+        parent["price"] = parent.get("price") or min(prices)
+    parent.pop("in stock", None)  # the stock is the variants'
+    # Saying this for the product overrides variants that an earlier export had and this one lacks.
+    if parent.get("lists all variants") and all("in stock" in variant for variant in variants):
+        parent["available"] = any(variant["in stock"] for variant in variants)
+
+
+def _events(product: Product) -> Iterator[dict[str, Any]]:
+    is_variant = product.get("group", product["item"]) != product["item"]
+    reasons = [product.get("unpublished"), None if is_variant else product.get("hidden")]
+    if reasons != [None, None]:
+        product["published"] = not any(reasons)
+    if "in stock" in product:
+        product.setdefault("available", product["in stock"])
+    if "available" in product and any(reasons):
+        product["available"] = False
+    event = {"type": "item"} | {field: product[field] for field in _EVENT_FIELDS if field in product}
+    event |= {field: product[field] for field in ("aliases", "attributes") if product[field]}
+    if "edited" not in product or "time" in product:
+        yield event
+        return
+    # Stock moves without an edit of the product, so it is dated at the import.
+    stock = {"available": event.pop("available")} if "available" in event else None
+    yield event | {"time": product["edited"]}
+    if stock:
+        yield {"type": "item", "item": product["item"], "line": product["line"]} | stock
