@@ -15,13 +15,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamcf.config.http import HttpConfig
 from streamcf.errors import InputError, StreamcfError
-from streamcf.http.bodies import BodyReader
-from streamcf.http.guard import EVENTS_PATH, Guard
+from streamcf.http.guard import Guard
 from streamcf.http.intake import Intake
 from streamcf.http.keys import Keys
 from streamcf.http.metrics import Metrics
 from streamcf.http.openapi import describe_api
 from streamcf.http.parameters import ParameterParser
+from streamcf.http.posts import events_route, webhook_routes
 from streamcf.http.queries import QUICK_QUERIES, SLOW_QUERIES, Query, path_of
 from streamcf.http.replies import Health, failure, json_response
 from streamcf.query import Recommender
@@ -47,17 +47,7 @@ def create_app(
 ) -> ASGIApp:
     """A `Recommender` answers one query at a time, so slow queries have their own: `slow_shop`."""
     metrics = Metrics(shop)
-    bodies = BodyReader(config)
     slow_thread = CapacityLimiter(1)
-
-    async def events(request: Request) -> Response:
-        declared = request.headers.get("content-type", "application/json")
-        if declared.partition(";")[0].strip().lower() != "application/json":
-            raise HTTPException(415, "send the events with `Content-Type: application/json`")
-        answer = await bodies.handle(request, intake.take)
-        metrics.posted.labels("accepted").inc(answer.accepted)
-        metrics.posted.labels("rejected").inc(len(answer.rejected))
-        return json_response(answer, 422 if answer.rejected and not answer.accepted else 200)
 
     async def alive(request: Request) -> Response:
         return json_response(Health("ok"))
@@ -83,12 +73,13 @@ def create_app(
     guarded = [
         *(route(query, shop) for query in QUICK_QUERIES),
         *(route(query, slow_shop, slow_thread) for query in SLOW_QUERIES),
-        Route(EVENTS_PATH, events, methods=["POST"]),
+        events_route(shop, intake, config, metrics),
         Route("/metrics", scrape),
     ]
     public = [
         Route("/healthz", alive),
         Route("/readyz", ready),
+        *webhook_routes(intake, config, metrics),
         Route("/openapi.json", _constant(json_response(describe_api(config.max_n)))),
         *(Route(path, _constant(_console_file(*file))) for path, file in _CONSOLE.items()),
     ]

@@ -22,14 +22,15 @@ class BodyReader:
     """Posts past a limit wait for their turn. A large one waits unread, in its sender's memory."""
 
     def __init__(self, config: HttpConfig) -> None:
-        self._config = config
+        self._max_bytes = config.max_body_bytes
+        self._seconds = config.client_seconds
         self._large_posts = asyncio.Semaphore(MAX_LARGE_POSTS)
         self._handled_posts = asyncio.Semaphore(MAX_HANDLED_POSTS)
         self._threads = CapacityLimiter(MAX_HANDLED_POSTS)  # so that posts waiting for Kafka hold up no query
 
     async def handle(self, request: Request, handler: Callable[[bytes], T]) -> T:
         """Read the body, and call `handler` with it in a thread."""
-        deadline = asyncio.get_running_loop().time() + self._config.client_timeout
+        deadline = asyncio.get_running_loop().time() + self._seconds
         async with AsyncExitStack() as turns:
             body = await self._read(request, turns, deadline)
             await _take_turn(self._handled_posts, turns, deadline)
@@ -47,13 +48,13 @@ class BodyReader:
                     await _take_turn(self._large_posts, turns, deadline)
             return bytes(body)
         except TimeoutError:
-            cause = f"the body did not arrive within {self._config.client_timeout:g} s; nothing was taken"
+            cause = f"the body did not arrive within {self._seconds:g} s; nothing was taken"
             raise HTTPException(408, cause, {"connection": "close"}) from None
         finally:
             body.clear()  # an exception's traceback would keep it until the garbage collector runs
 
     def _check_size(self, size: int) -> None:
-        limit = self._config.max_body_bytes
+        limit = self._max_bytes
         if size > limit:
             raise HTTPException(413, f"the body is larger than {limit:,} bytes; send fewer events at a time")
 

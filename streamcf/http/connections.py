@@ -27,7 +27,9 @@ _HEADERS_TOO_LARGE = (
 def uvicorn_config(app: ASGIApp, config: HttpConfig, **options: Any) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=cast(type[asyncio.Protocol], partial(LimitedConnection, config)),
+        http=cast(
+            type[asyncio.Protocol], partial(LimitedConnection, config.client_seconds, config.max_connections)
+        ),
         lifespan="off",
         ws="none",
         log_level="warning",
@@ -39,11 +41,12 @@ def uvicorn_config(app: ASGIApp, config: HttpConfig, **options: Any) -> uvicorn.
 
 
 class LimitedConnection(HttpToolsProtocol):
-    """A connection that is closed once the server has waited `client_timeout` for its client."""
+    """A connection that is closed once the server has waited `timeout` seconds for its client."""
 
-    def __init__(self, limits: HttpConfig, **arguments: Any) -> None:
+    def __init__(self, timeout: float, max_connections: int, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._limits = limits
+        self._timeout = timeout
+        self._max_connections = max_connections
         self._waiting_since = monotonic()
         self._unanswered = 0  # requests that have arrived whole
         self._header_bytes = 0
@@ -51,7 +54,7 @@ class LimitedConnection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._check_deadline()
-        if len(self.connections) > self._limits.max_connections:
+        if len(self.connections) > self._max_connections:
             # Refusing the newcomer instead would let idle clients lock everybody else out.
             connections = cast(set[LimitedConnection], self.connections)
             idlest = max(connections, key=LimitedConnection._seconds_waited)
@@ -96,7 +99,7 @@ class LimitedConnection(HttpToolsProtocol):
         return monotonic() - self._waiting_since
 
     def _check_deadline(self) -> None:
-        left = self._limits.client_timeout + _MARGIN_SECONDS - max(0.0, self._seconds_waited())
+        left = self._timeout + _MARGIN_SECONDS - max(0.0, self._seconds_waited())
         if left > 0:
             self._timer = self.loop.call_later(left, self._check_deadline)
         else:

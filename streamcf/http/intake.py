@@ -13,7 +13,7 @@ from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import InputError
 from streamcf.events.batch import Batch, Rejection
 from streamcf.events.draft import render
-from streamcf.events.parse import decode_message, from_objects
+from streamcf.events.parse import decode_message, from_objects, within_scale
 from streamcf.http.replies import Acceptance, RejectedEvent
 from streamcf.store import inbox
 from streamcf.store.folder import Folder
@@ -39,7 +39,7 @@ class Intake:
         self._lock = threading.Lock()
         self._unread: Path | None = None
 
-    def take(self, body: bytes) -> Acceptance:
+    def take(self, body: bytes, rating_scale: tuple[float, float] | None = None) -> Acceptance:
         try:
             value = decode_message(body)
         except ValueError as error:
@@ -48,18 +48,20 @@ class Intake:
         events = value if isinstance(value, list) else [value]
         if len(events) > MAX_EVENTS:
             raise HTTPException(413, f"send at most {MAX_EVENTS:,} events at a time")
-        batch = from_objects(events, SOURCE)
-        if events:
-            self._deliver(batch)
-        return Acceptance(
-            len(batch), [RejectedEvent(each.offset or 0, each.cause) for each in batch.rejected]
-        )
+        return self.deliver(within_scale(from_objects(events, SOURCE), rating_scale))
+
+    def deliver(self, batch: Batch) -> Acceptance:
+        """Return once the events and the rejections are durable."""
+        if len(batch) or batch.rejected:
+            self._send(batch)
+        rejected = sorted((each.offset or 0, each.cause) for each in batch.rejected)
+        return Acceptance(len(batch), [RejectedEvent(*each) for each in rejected])
 
     def close(self) -> None:
         if self._producer:
             self._producer.close()
 
-    def _deliver(self, batch: Batch) -> None:
+    def _send(self, batch: Batch) -> None:
         if self._kafka is None:
             self._cluster.refuse_direct_events()
             self._hand_over(batch)

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from streamcf.http.parameters import Parameters
 from streamcf.http.queries import status
+from streamcf.http.replies import Acceptance
 from streamcf.query import Recommender
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0)
@@ -40,10 +41,14 @@ class Metrics:
         self.query_seconds = Histogram(
             "streamcf_query_seconds", "Time to answer a query", ["query"], buckets=_BUCKETS, registry=own
         )
-        self.posted = Counter("streamcf_posted_events", "Events posted over HTTP", ["outcome"], registry=own)
+        self._posted = Counter("streamcf_posted_events", "Events posted over HTTP", ["outcome"], registry=own)
         self.failures = Counter(
             "streamcf_failed_requests", "Requests that got an error", ["status"], registry=own
         )
+
+    def count_posted(self, answer: Acceptance) -> None:
+        self._posted.labels("accepted").inc(answer.accepted)
+        self._posted.labels("rejected").inc(len(answer.rejected))
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
-from streamcf import limits
-from streamcf.events import kinds
+from streamcf.events.schema import json_schema
 from streamcf.http.guard import EVENTS_PATH
+from streamcf.http.posts import WEBHOOK_PATH
 from streamcf.http.queries import QUERIES, path_of
 from streamcf.http.replies import Acceptance, Failure, Health
+from streamcf.http.webhooks import WEBHOOKS
 
 _REFERENCE = "#/components/schemas/{name}"
 _FAILURES = {
@@ -18,33 +19,15 @@ _FAILURES = {
     "403": "The other key is needed, or a foreign page or Host asked",
     "503": "The store or Kafka cannot be reached; try again",
 }
-_ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": limits.MAX_ID_LENGTH}
-_LABELS = {"type": "array", "items": _ID, "maxItems": limits.MAX_LABELS}
-_EVENT = {
-    "type": "object",
-    "required": ["type"],
-    "properties": {
-        "type": {"enum": list(kinds.NAMES)},
-        "user": _ID,
-        "item": _ID,
-        "value": {"type": "number", "description": "The rating, the quantity or the trust."},
-        "time": {"type": ["string", "number"], "description": "ISO 8601, or Unix seconds or milliseconds."},
-        "id": _ID | {"description": "Events of one user with the same type and id count once."},
-        "into": _ID | {"description": "For `merge`: the user that the guest becomes."},
-        "target": _ID | {"description": "For `endorse`: the user who is trusted or cited."},
-        "title": {"type": "string"},
-        "categories": _LABELS,
-        "tags": _LABELS,
-        "text": {"type": "string"},
-        "price": {"type": "number", "minimum": 0},
-        "available": {"type": "boolean"},
-    },
-    "examples": [{"type": "purchase", "user": "u1", "item": "85123A", "value": 2, "id": "order-7/1"}],
+_SUBJECTS = ("user", "item", "q")  # these parameters are listed first
+_TAGS = {
+    **dict.fromkeys(("events", "rejected", *WEBHOOKS), "Events"),
+    **dict.fromkeys(("status", "metrics", "healthz", "readyz"), "Health"),
 }
 
 
 def describe_api(max_n: int) -> dict[str, Any]:
-    schemas: dict[str, Any] = {"Event": _EVENT}
+    schemas: dict[str, Any] = {"Event": json_schema()}
 
     def reply(description: str, kind: Any) -> dict[str, Any]:
         (schema,), components = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
@@ -53,7 +36,13 @@ def describe_api(max_n: int) -> dict[str, Any]:
 
     def operation(name: str, summary: str | None, responses: dict[str, Any], **more: Any) -> dict[str, Any]:
         failures = {code: reply(cause, Failure) for code, cause in _FAILURES.items()}
-        return {"operationId": name, "summary": summary, "responses": responses | failures, **more}
+        return {
+            "operationId": name,
+            "tags": [_TAGS.get(name, "Queries")],
+            "summary": summary,
+            "responses": dict(sorted((failures | responses).items())),
+            **more,
+        }
 
     paths: dict[str, Any] = {}
     for query in QUERIES:
@@ -76,6 +65,15 @@ def describe_api(max_n: int) -> dict[str, Any]:
             "events", "One event or an array.", outcomes, requestBody={"required": True, "content": body}
         )
     }
+    for name, webhook in WEBHOOKS.items():
+        vendor_outcomes = {code: outcomes[code] for code in ("200", "408", "413")} | {
+            "401": reply("The signature is wrong", Failure),
+            "404": reply(f"{webhook.secret_variable} is not set", Failure),
+        }
+        summary = f"The vendor's own request, signed in `{webhook.signature_header}`."
+        paths[WEBHOOK_PATH.format(name=name)] = {
+            "post": operation(name, summary, vendor_outcomes, security=[])
+        }
     text = {"description": "Prometheus text", "content": {"text/plain": {"schema": {"type": "string"}}}}
     paths["/metrics"] = {"get": operation("metrics", "Prometheus metrics.", {"200": text})}
     for name, summary in (("healthz", "Whether the server runs."), ("readyz", "Whether to send it traffic.")):
@@ -103,8 +101,9 @@ def _parameters(kind: type, max_n: int) -> list[dict[str, Any]]:
             schema = next(choice for choice in schema["anyOf"] if choice["type"] != "null")
         if name == "n":
             schema = schema | {"maximum": max_n, "default": min(schema["default"], max_n)}
-        meaning, required = schema.pop("description", ""), name in whole["required"]
+        meaning = schema.pop("description", "")
+        required = name in whole["required"]
         parameters.append(
             {"name": name, "in": "query", "required": required, "description": meaning, "schema": schema}
         )
-    return parameters
+    return sorted(parameters, key=lambda each: each["name"] not in _SUBJECTS)

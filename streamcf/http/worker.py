@@ -19,6 +19,9 @@ from streamcf.errors import StreamcfError
 from streamcf.http.keys import Keys
 
 GRACE_SECONDS = 5  # how long a stopping worker waits for requests in flight
+# A query waits this long for the GIL, several times over, while a search or a post runs in a thread.
+# With Python's 5 ms it takes twenty times as long then.
+_SWITCH_SECONDS = 0.0002
 
 
 class WorkerSettings(NamedTuple):
@@ -61,6 +64,7 @@ def _serve(settings: WorkerSettings, parent: Connection) -> None:
             warm_up(shop)
         app = create_app(shop, slow_shop, intake, settings.http, settings.keys)
         options = uvicorn_config(app, settings.http, timeout_graceful_shutdown=GRACE_SECONDS)
+        sys.setswitchinterval(_SWITCH_SECONDS)
         parent.send("")
         uvicorn.Server(options).run([settings.listener])
 

@@ -119,6 +119,15 @@ def test_bad_events_are_reported_by_position_and_kept_while_the_rest_go_on(open_
     assert site.http.get("/v1/rejected?n=1").json()["rejected"][0]["payload"] == "{oops"
 
 
+def test_the_sender_is_told_of_a_rating_off_the_declared_scale(open_site):
+    site = open_site(config={"events": {"rating_scale": [1, 5]}})
+    site.engine.start()
+    ratings = [{"type": "rating", "user": "u", "item": "r1", "value": value} for value in (4006381, None, 4)]
+    answer = site.http.post("/v1/events", json=ratings).json()
+    assert (answer["accepted"], [each["position"] for each in answer["rejected"]]) == (1, [0, 1])
+    assert "from 1 to 5" in answer["rejected"][0]["cause"]
+
+
 def test_a_retried_post_with_an_id_counts_once(open_site, eventually):
     site = open_site()
     site.engine.start()

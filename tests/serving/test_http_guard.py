@@ -1,3 +1,6 @@
+import base64
+import hmac
+
 import pytest
 
 from streamcf.config import Config
@@ -28,8 +31,25 @@ def test_each_key_opens_only_its_own_door(open_site):
 def test_without_a_key_only_paths_that_hold_no_data_answer(open_site):
     http = open_site(keys=Keys((READ.encode(),), (WRITE.encode(),))).http
     paths = ["/", "/openapi.json", *http.get("/openapi.json").json()["paths"]]
-    open_paths = {path for path in paths if http.get(path).status_code != 401}
+    open_paths = {path for path in paths if http.get(path).status_code not in (401, 405)}
     assert open_paths == {"/", "/openapi.json", "/healthz", "/readyz"}
+
+
+def test_a_webhook_needs_its_signature_and_no_key(open_site, monkeypatch):
+    monkeypatch.setenv("STREAMCF_SHOPIFY_SECRET", "the shop's secret")
+    monkeypatch.setenv("STREAMCF_WOOCOMMERCE_SECRET", "")
+    site = open_site(keys=Keys((READ.encode(),), (WRITE.encode(),)))
+    site.engine.start()
+    body = b'{"customer": {"id": "fan"}}'
+
+    def post(vendor, secret):
+        signature = base64.b64encode(hmac.digest(secret, body, "sha256"))
+        headers = dict.fromkeys(("x-shopify-hmac-sha256", "x-wc-webhook-signature"), signature)
+        headers |= {"x-shopify-topic": "customers/redact", "x-api-key": WRITE if secret == b"wrong" else ""}
+        return site.http.post(f"/v1/webhooks/{vendor}", content=body, headers=headers).status_code
+
+    assert (post("shopify", b"wrong"), post("woocommerce", b"")) == (401, 404)
+    assert post("shopify", b"the shop's secret") == 200
 
 
 def test_a_server_with_only_a_read_key_takes_no_events(open_site):

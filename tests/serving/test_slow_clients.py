@@ -85,7 +85,7 @@ def test_an_answer_that_is_not_read_is_dropped(serve_app, connect):
 def test_the_servers_own_work_does_not_count_against_the_client(open_site):
     site = open_site(http={"client_timeout": 0.1})
     take = site.intake.take
-    site.intake.take = lambda body: time.sleep(0.8) or take(body)
+    site.intake.take = lambda body, **options: time.sleep(0.8) or take(body, **options)
     site.engine.start()
     assert site.http.post("/v1/events", json=PURCHASE).json()["accepted"] == 1
 
