@@ -17,7 +17,6 @@ from streamcf.cli.options import (
     store_option,
     together,
 )
-from streamcf.cli.process import pandas_hidden
 from streamcf.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,10 +64,10 @@ def import_files(
     files: Sequence[Path], store: Path, config: Path | None, as_json: bool, dry_run: bool, **reading: Any
 ) -> None:
     """Read files of events or catalogue data into the store, and compact it."""
-    from streamcf.config import load_config, parse_config
+    from streamcf.config import load_config
 
     sections = load_config(config)
-    settings = over_remembered(store, sections) if reading["mapping"] else parse_config(sections)
+    settings = over_remembered(store, sections)
     if reading["mapping"]:  # borrowed to read the files, so it must not change what the store consumes
         sections = {name: section for name, section in sections.items() if name not in ("kafka", "mappings")}
     opened = open_files(files, settings, reading)
@@ -155,9 +154,9 @@ def open_files(paths: Sequence[Path], settings: "Config", reading: dict[str, Any
     mapping = None if name is None else settings.mappings.get(name) or installed_mapping(name)
     if reading["separator"] in ("\\t", "tab"):
         reading["separator"] = "\t"
+    reading["rating_scale"] = settings.events.rating_scale
     options = ReadOptions(**reading, mapper=compile_mapping(mapping) if mapping else None)
-    with pandas_hidden():
-        files = [EventFile(path, options) for path in paths]
+    files = [EventFile(path, options) for path in paths]
     files[0].read_ahead()  # while the kernels or Kafka's client load
     return files
 

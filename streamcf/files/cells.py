@@ -15,8 +15,6 @@ from streamcf.kernels.arrays import Array
 
 T = TypeVar("T")
 
-_LONG = 1_000_000  # rows
-
 
 class Cells(NamedTuple):
     """Row r is `values[codes[r]]`: trimmed text in composed Unicode, "" where there is none."""
@@ -30,7 +28,8 @@ class Cells(NamedTuple):
             column = pa.chunked_array([list(map(as_text, column.to_pylist()))], pa.string())
         elif pa.types.is_null(column.type):
             column = column.cast(pa.string())
-        codes, values = _encoded(column)
+        encoded = pc.dictionary_encode(column, null_encoding="encode").combine_chunks()
+        values = encoded.dictionary
         if pa.types.is_floating(values.type):
             values = pa.array(
                 [format(each, ".16g") if each is not None else "" for each in values.to_pylist()]
@@ -41,10 +40,10 @@ class Cells(NamedTuple):
             if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
                 values = pa.array([normalize("NFC", text) for text in values.to_pylist()], pa.string())
         values = pc.if_else(pc.is_in(values, pa.array(nulls, pa.string())), "", values)
-        return cls(codes, values)
+        return cls(encoded.indices.to_numpy(), values)
 
     def where(self, matches: Any) -> Array:
-        """By row, from a truth for each distinct value."""
+        """A mask of the rows, from a mask of the distinct values."""
         rows: Array = matches.to_numpy(zero_copy_only=False)[self.codes]
         return rows
 
@@ -55,7 +54,7 @@ class Cells(NamedTuple):
         return Cells(self.codes[rows], self.values)
 
     def else_from(self, other: "Cells", rows: Array) -> "Cells":
-        """These cells, but in `rows` those of `other`, which has one for each."""
+        """These cells with `rows` replaced by `other`, which has a cell for each of them."""
         codes = self.codes.copy()
         codes[rows] = other.codes + len(self.values)
         return Cells(codes, pa.concat_arrays([self.values, other.values]))
@@ -78,15 +77,6 @@ class Cells(NamedTuple):
             self.values.to_pylist(), lambda text: read(text) if text else blank, name, blank
         )
         return values, spread(faults, self.codes)
-
-
-def _encoded(column: Any) -> tuple[Array, Any]:
-    if len(column) >= _LONG and column.type == pa.string() and not column.null_count:
-        from streamcf.files.distinct import encode_texts  # a small file need not load its kernels
-
-        return encode_texts(column)
-    encoded = pc.dictionary_encode(column, null_encoding="encode").combine_chunks()
-    return encoded.indices.to_numpy(), encoded.dictionary
 
 
 class Rows:
@@ -129,11 +119,11 @@ def read_ids(column: Any, name: str, also_null: list[str]) -> tuple[Cells, Fault
 
 
 def casts(column: Any, kind: Any) -> Any:
-    """The column as that type, blanks as null; None unless every cell can be."""
+    """The column as that type with its blanks as null, or None if any cell is not of that type."""
     try:
         if pc.min(pc.binary_length(column)).as_py() == 0:
             column = pc.if_else(pc.equal(column, ""), None, column)
-        column.slice(0, 100).cast(kind)  # failing on every cell would be slow
+        column.slice(0, 100).cast(kind)  # a short try first, since a cast that fails is slow
         return column.cast(kind)
     except pa.ArrowInvalid:
         return None

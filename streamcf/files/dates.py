@@ -13,12 +13,10 @@ import pyarrow.compute as pc
 
 from streamcf.events import fields
 from streamcf.events.draft import Faults, spread
-from streamcf.events.kinds import NO_TIME, SECOND
+from streamcf.events.kinds import DAY, NO_TIME, SECOND
 from streamcf.files.cells import Cells, casts, is_number
 from streamcf.files.numbers import Ambiguous
 from streamcf.kernels.arrays import Array
-
-DAY = 86_400 * SECOND
 
 _PARTS = (
     r"(?is)^(?P<day>.*?)(?:(?:T|[ ,_]+(?:at )?)(?P<clock>\d{1,2}:\d\d(?::\d\d)?)"

@@ -148,7 +148,7 @@ class EventTable(Table):
             rows.refuse(kinds.names_item(kind) & ids["item"].blank(), "item is missing")
             self._refuse_headers(ids, rows)
         if self._needs_time:
-            rows.refuse((time == kinds.NO_TIME) & (kind <= kinds.LAST_INTERACTION), "time is missing")
+            rows.refuse((time == kinds.NO_TIME) & kinds.IS_INTERACTION[kind], "time is missing")
 
     def _item_fields(self, columns: dict[str, Any], items: Array, rows: Rows) -> dict[str, Any]:
         """The catalogue's columns, for the `item` events among a native table's rows."""

@@ -33,7 +33,7 @@ class Numbers:
     ) -> None:
         """`sample` holds the first numbers; `scan` gives all, for one that only others can settle."""
         self._mark, self._scan = mark, scan
-        self._commas_likely = commas_likely or any(_marks(_bare(text)) == [","] for text in sample)
+        self._commas_likely = commas_likely or any(_marks(bare_number(text)) == [","] for text in sample)
 
     def read(self, column: Any, name: str) -> tuple[Array, Faults]:
         """Floats, NaN where there is none."""
@@ -48,7 +48,7 @@ class Numbers:
         return np.array(numbers, np.float64)[cells.codes], faults
 
     def read_one(self, text: str) -> float:
-        bare = _bare(text)
+        bare = bare_number(text)
         marks = [self._mark] if self._mark else _marks(bare)
         if len(marks) == 2 and _EITHER.fullmatch(bare):
             marks = [self._settle(text, bare)]
@@ -68,14 +68,15 @@ class Numbers:
 
     @cached_property
     def _marks_in_file(self) -> set[str]:
-        return {marks[0] for marks in map(_marks, map(_bare, self._scan())) if len(marks) == 1}
+        return {marks[0] for marks in map(_marks, map(bare_number, self._scan())) if len(marks) == 1}
 
 
 def _marks(bare: str) -> list[str]:
     return [mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(bare)]
 
 
-def _bare(text: str) -> str:
+def bare_number(text: str) -> str:
+    """Without currency and spaces, and with a leading minus if it is negative."""
     bare = _TRIMMINGS.sub("", unicodedata.normalize("NFKC", text[:100]).replace("\u2212", "-"))
     if bare.startswith("(") and bare.endswith(")"):
         return "-" + bare[1:-1]

@@ -24,6 +24,7 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     catalogue: bool = True  # whether order lines also give their items' titles and prices
+    rating_scale: tuple[float, float] | None = None  # a rating that lies off it is skipped
     mapper: Mapper | None = None  # for JSON in a shop's own shape
     batch_rows: int = 2_000_000
 

@@ -35,6 +35,8 @@ class OrderFiller:
             for role, blank in blanks.items():
                 if (blank & ~blank[first]).any():
                     lines[role] = lines[role].take(np.where(blank, first, rows))
+            if "order id" in lines:
+                _fill_from_line_with_id(lines, blanks["order id"])
         self._open = {role: column.slice(len(column) - 1) for role, column in lines.items()}
         return columns | {role: column.slice(carried) for role, column in lines.items()}
 
@@ -55,6 +57,18 @@ def _first_lines(orders: Any, blanks: dict[str, Array]) -> Array:
         found[codes[dated]] = dated
         first = np.where(undated[first] & (found[codes] >= 0), found[codes], first)
     return first
+
+
+def _fill_from_line_with_id(lines: dict[str, Any], without_id: Array) -> None:
+    """The line that has the order's id also has its status, wherever sorting has put the others."""
+    codes = Cells.of(lines["order"]).codes
+    rows = np.arange(len(codes))
+    found = np.full(codes.max() + 1, -1)
+    found[codes[~without_id]] = rows[~without_id]
+    for role in lines.keys() & {"order id", "status", "cancelled"}:
+        lines[role] = lines[role].take(
+            np.where(_blank(lines[role]) & (found[codes] >= 0), found[codes], rows)
+        )
 
 
 def _blank(column: Any) -> Array:

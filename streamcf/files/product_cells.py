@@ -12,7 +12,7 @@ import numpy as np
 from streamcf.events.draft import Faults
 from streamcf.events.fields import quoted
 from streamcf.files.cells import Cells
-from streamcf.files.numbers import Numbers
+from streamcf.files.numbers import Numbers, bare_number
 from streamcf.files.vocabulary import FLAGS, NULLS, simplified
 
 Read = tuple[list[Any], Faults]
@@ -48,12 +48,18 @@ def read_texts(role: str, column: Any, name: str, path_separator: str = ">") -> 
 
 def in_stock(text: str) -> bool:
     """A count, or a word such as "yes". Only a count's sign matters, so its decimal mark does not."""
-    count = text.removeprefix("'").replace("\u2212", "-")
-    if re.fullmatch(r"[-+>(]? ?\d[\d.,' \xa0\u202f]*[-+)]?", count):
-        return not set(count) & set("-(") and bool(re.search("[1-9]", count))
+    count = bare_number(text)
+    if re.fullmatch(r"[-+>]?\d[\d.,]*\+?", count):
+        return count[0] != "-" and bool(re.search("[1-9]", count))
     if simplified(text) not in FLAGS:
         raise ValueError(f"must be true, false or a count, not {quoted(text)}")
     return FLAGS[simplified(text)]
+
+
+def plain_word(cell: str) -> str:
+    """A cell as `simplified` spells it, but a whole number keeps its sign: "'-1.0" is "-1"."""
+    number = re.fullmatch(r"(-?\d+)([.,]0+)?", bare_number(cell))
+    return number[1] if number else simplified(cell)
 
 
 def split_list(text: str, separators: str = ",;") -> list[str]:

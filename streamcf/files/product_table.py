@@ -10,17 +10,19 @@ import pyarrow.compute as pc
 
 from streamcf.events import kinds
 from streamcf.events.batch import Batch, Rejection
+from streamcf.events.draft import Faults
 from streamcf.events.parse import from_objects
 from streamcf.files.cells import Cells, Rows, read_ids
 from streamcf.files.columns import Layout
-from streamcf.files.dates import DAY, Dates
+from streamcf.files.dates import Dates
 from streamcf.files.numbers import Ambiguous
-from streamcf.files.product_cells import read_field
-from streamcf.files.products import Product, item_events
+from streamcf.files.product_cells import plain_word, read_field
+from streamcf.files.product_rows import Product
+from streamcf.files.products import item_events
 from streamcf.files.profile import BLANK, ProductProfile, Words
 from streamcf.files.source import Chunk, Source, in_groups
 from streamcf.files.table import Table, with_rejections
-from streamcf.files.vocabulary import TOTALS, plain_word
+from streamcf.files.vocabulary import TOTALS
 from streamcf.kernels.arrays import Array
 
 _IDS = ("item", "else item", "group", "handle", "alias")
@@ -40,7 +42,7 @@ class ProductTable(Table):
             found, rejected = self._read(chunk)
             products += found
             yield with_rejections(from_objects([]), rejected)
-        for events in in_groups(item_events(products, self._profile), self._options):
+        for events in in_groups(item_events(products, self._profile, self._places), self._options):
             yield from_objects(events, self._name, [event.pop("line") for event in events])
 
     def _read(self, chunk: Chunk) -> tuple[list[Product], list[Rejection]]:
@@ -64,13 +66,15 @@ class ProductTable(Table):
                 )
         values["on sale"] = self._on_sale(columns, rows).tolist()
         values["line"] = chunk.lines.tolist()
-        self._refuse_non_products(columns, values, rows)
+        # A row with an unreadable cell gives no event, but its variants still need its title.
+        values["skipped"] = [True if row in rows.faults else None for row in range(rows.count)]
+        others = self._non_products(columns, values, rows.count)
         products = [
             {role: value for role, value in zip(values, cells, strict=True) if value is not None}
             for row, cells in enumerate(zip(*values.values(), strict=True))
-            if row not in rows.faults
+            if row not in others
         ]
-        return products, self._rejections(chunk, rows.faults)
+        return products, self._rejections(chunk, rows.faults | others)
 
     def _tests(self) -> dict[str, Words]:
         return {
@@ -109,11 +113,11 @@ class ProductTable(Table):
                 raise
             return rows.note(day_first)
 
-    def _refuse_non_products(self, columns: dict[str, Any], values: dict[str, list[Any]], rows: Rows) -> None:
+    def _non_products(self, columns: dict[str, Any], values: dict[str, list[Any]], count: int) -> Faults:
+        rows = Rows(count)
         named = rows.full(False)
         for role in values.keys() & {"item", "else item", "handle", "name"}:
             named |= np.fromiter(map(bool, values[role]), bool, rows.count)
-        other_faults, rows.faults = rows.faults, {}
         rows.refuse(~named, "item is missing")
         key = next(role for role in ("item", "handle") if role in columns)
         self._refuse_headers({key: Cells.of(columns[key])}, rows)
@@ -122,7 +126,7 @@ class ProductTable(Table):
             cells = Cells.of(columns[role])
             totals = cells.where(pc.is_in(pc.utf8_lower(cells.values), pa.array(TOTALS)))
             rows.refuse(totals & untitled, "the line holds totals")
-        rows.note((None, other_faults))
+        return rows.faults
 
 
 def _read_ids(column: Any, role: str, rows: Rows) -> list[str | None]:
@@ -139,7 +143,7 @@ def _read_ids(column: Any, role: str, rows: Rows) -> list[str | None]:
     return rows.note((ids, faults))
 
 
-def _within(bounds: dict[str, Any], dates: Dates, count: int) -> tuple[Array, dict[int, str]]:
+def _within(bounds: dict[str, Any], dates: Dates, count: int) -> tuple[Array, Faults]:
     now = time.time_ns() // 1000
     rows = Rows(count)
     within = rows.full(True)
@@ -151,5 +155,5 @@ def _within(bounds: dict[str, Any], dates: Dates, count: int) -> tuple[Array, di
         if role == "sale from":
             within &= times <= now
         else:  # a last day without a time of day counts whole
-            within &= (times == kinds.NO_TIME) | (now < np.where(times % DAY, times, times + DAY))
+            within &= (times == kinds.NO_TIME) | (now < np.where(times % kinds.DAY, times, times + kinds.DAY))
     return within, rows.faults

@@ -1,37 +1,32 @@
 """From a catalogue's rows to products and their variants, as `item` events."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from operator import itemgetter
 from typing import Any
 
 from streamcf import limits
-from streamcf.files.product_cells import split_list
+from streamcf.files.product_rows import Product, RowSettler, order_line_name
 from streamcf.files.profile import ProductProfile
 
-Product = dict[str, Any]  # a row's values by role, without the empty ones
-
 _INHERITED = ("title", "categories", "tags", "text", "url", "image")
-_EVENT_FIELDS = (*_INHERITED, "item", "group", "price", "available", "published", "time", "line")
-_NO_OPTIONS = ["Default Title"]  # Shopify's one variant of a product that has none
+_EVENT_FIELDS = {*_INHERITED, "item", "group", "price", "available", "published", "time", "line"}
 
 
-def item_events(rows: list[Product], profile: ProductProfile) -> Iterator[dict[str, Any]]:
+def item_events(
+    rows: list[Product], profile: ProductProfile, roles: Collection[str]
+) -> Iterator[dict[str, Any]]:
     if profile.grouping == "handle":
         rows = _by_handle(rows)
-    products = _combined([_settled(row, profile) for row in rows])
+    products = _combined(list(map(RowSettler(profile, roles).settle, rows)))
     _drop_ambiguous_aliases(products)
     parents = _link_variants(products)
     # A product follows its variants, since its own `available` covers what they said before it.
     for product in sorted(products, key=lambda each: each["item"] in parents):
         if profile.complete:
             product.setdefault("group", product["item"])
-        yield from _events(product)
-
-
-def _order_line_name(row: Product, title: str) -> str:
-    """A variant's name as Shopify's orders spell it: "Apron - S / Red"."""
-    options = [row[role] for role in ("option 1 value", "option 2 value", "option 3 value") if role in row]
-    return title if options in ([], _NO_OPTIONS) else f"{title} - {' / '.join(options)}"
+        if "skipped" not in product:
+            yield from _events(product)
 
 
 def _by_handle(rows: list[Product]) -> list[Product]:
@@ -53,7 +48,7 @@ def _by_handle(rows: list[Product]) -> list[Product]:
         variants = []
         for row in members:
             if row is main or row.keys() & {"item", "option 1 value", "price"}:
-                name = _order_line_name(row, title)
+                name = order_line_name(row, title)
                 variant = {"item": name} | option_names | row | shared | {"aliases": [name]}
                 variants.append(variant | ({"image": row["variant image"]} if "variant image" in row else {}))
         ids = {variant["item"] for variant in variants}
@@ -69,56 +64,6 @@ def _by_handle(rows: list[Product]) -> list[Product]:
     return found
 
 
-def _settled(row: Product, profile: ProductProfile) -> Product:
-    """The row with one value for each field of an event."""
-    aliases = row.setdefault("aliases", [])
-    aliases += [value for role, value in row.items() if role.startswith("alias ") or role == "alias"]
-    if "else item" in row and row["else item"] != row.get("group"):
-        aliases.append(row["else item"])
-    if profile.named_in_orders and profile.grouping == "parent" and "title" in row:
-        aliases.append(row["title"])
-    for role in [role for role in row if role.startswith("else ")]:
-        fallback = row.pop(role)
-        field = role.removeprefix("else ")
-        row[field] = row.get(field) or fallback
-    if "item" not in row:
-        row["item"] = _order_line_name(row, row["name"])
-    if "images" in row:
-        row["image"] = row["images"]
-    _settle_price(row)
-    counts = [value for role, value in row.items() if role.startswith("stock")]
-    if counts or (row.get("unlimited") and "handle" in row):
-        row["in stock"] = bool(row.get("unlimited") or any(counts)) and not row.get("sold_out")
-    row["attributes"] = _attributes(row)
-    return row
-
-
-def _settle_price(row: Product) -> None:
-    if not row.get("on sale"):
-        return
-    if row.get("sale price"):
-        row["price"] = row["sale price"]
-    elif "price" in row and (row.get("discount") or row.get("discount percent")):
-        discount = row.get("discount") or row["price"] * row["discount percent"] / 100
-        row["price"] = round(max(row["price"] - discount, 0), 4)
-
-
-def _attributes(row: Product) -> dict[str, Any]:
-    attributes = dict(row.get("attributes", {}))
-    for role, value in row.items():
-        if role.startswith("attribute "):
-            attributes[role.removeprefix("attribute ")] = value
-        elif role.startswith("option ") and role.endswith(" name"):
-            option = role.removesuffix(" name")
-            if f"{option} values" in row:
-                values = split_list(row[f"{option} values"], ",")
-                attributes[value.lower()] = values if len(values) > 1 else values[0]
-            elif row.get(f"{option} value", _NO_OPTIONS[0]) != _NO_OPTIONS[0]:
-                attributes[value.lower()] = row[f"{option} value"]
-    # A value too long for a label is prose, by which nobody filters.
-    return {name: value for name, value in attributes.items() if len(str(value)) <= limits.MAX_ID_LENGTH}
-
-
 def _combined(rows: list[Product]) -> list[Product]:
     """One product for the rows of an item, such as its sizes or warehouses, unless their times differ."""
     versions = defaultdict(list)
@@ -129,8 +74,8 @@ def _combined(rows: list[Product]) -> list[Product]:
 
 def _combine(rows: list[Product]) -> Product:
     """Per field the last row stands, but the item is in stock if any size or warehouse has it."""
-    rows = [row for row in rows if "translation" not in row] or rows
-    rows = [row for row in rows if not row.get("unpublished")] or rows  # a draft may be a copy, SKU and all
+    for lesser in ("translation", "skipped", "unpublished"):  # a draft may be a copy, SKU and all
+        rows = [row for row in rows if not row.get(lesser)] or rows
     if all("edited" in row for row in rows):
         rows.sort(key=lambda row: row["edited"])
     product = {role: value for row in rows for role, value in row.items()}
@@ -158,7 +103,7 @@ def _drop_ambiguous_aliases(products: list[Product]) -> None:
     for product in products:
         for alias in product["aliases"]:
             owners[alias].add(product["item"])
-    for product in products:
+    for product in filter(itemgetter("aliases"), products):
         product["own ids"] = product["aliases"]
         product["aliases"] = [
             alias
@@ -171,7 +116,9 @@ def _link_variants(products: list[Product]) -> set[str]:
     """Give variants their parent's id and its fields where they have none. Returns the parents' ids."""
     by_id = {product["item"]: product for product in products}
     # WooCommerce names a parent that has no SKU as "id:12".
-    by_reference = {f"id:{alias}": product for product in products for alias in product["own ids"]} | by_id
+    by_reference = {
+        f"id:{alias}": product for product in products for alias in product.get("own ids", ())
+    } | by_id
     for product in products:
         for variant in product.get("variants", ()):
             if variant in by_id:
@@ -210,8 +157,8 @@ def _events(product: Product) -> Iterator[dict[str, Any]]:
         product.setdefault("available", product["in stock"])
     if "available" in product and any(reasons):
         product["available"] = False
-    event = {"type": "item"} | {field: product[field] for field in _EVENT_FIELDS if field in product}
-    event |= {field: product[field] for field in ("aliases", "attributes") if product[field]}
+    event = {field: product[field] for field in product.keys() & _EVENT_FIELDS}
+    event.update(type="item", aliases=product["aliases"] or None, attributes=product["attributes"] or None)
     if "edited" not in product or "time" in product:
         yield event
         return

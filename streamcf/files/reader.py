@@ -16,6 +16,7 @@ from streamcf import limits
 from streamcf.errors import InputError
 from streamcf.events.batch import Batch
 from streamcf.events.identity import LineIds
+from streamcf.events.parse import within_scale
 from streamcf.files.columns import choose_layout
 from streamcf.files.delimited import DelimitedSource
 from streamcf.files.event_table import EventTable
@@ -36,6 +37,7 @@ class EventFile:
 
     def __init__(self, path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> None:
         self._name = os.fspath(path)
+        self._scale = options.rating_scale
         _check(options)
         with self._explained():
             if os.path.exists(path) and not os.path.isfile(path):
@@ -83,7 +85,7 @@ class EventFile:
         with self._explained():
             for batch in self._read():
                 if len(batch) or batch.rejected:
-                    yield ids.assign(batch), self._progress.fraction
+                    yield within_scale(ids.assign(batch), self._scale), self._progress.fraction
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -71,7 +71,7 @@ class Table(ABC):
     def _refuse_headers(self, ids: dict[str, Cells], rows: Rows) -> None:
         """Files that were joined have a header in their middle."""
         heading = rows.full(True)
-        for role in ids.keys() & self._names.keys() & {"item", "user"}:
+        for role in ids.keys() & self._names.keys() & {"item", "user", "handle"}:
             heading &= ids[role].where(pc.equal(ids[role].values, self._names[role]))
         rows.refuse(heading, "the line repeats the header")
 

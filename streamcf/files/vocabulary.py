@@ -106,9 +106,3 @@ def simplified(name: str) -> str:
     """A name without case, spaces, punctuation or a bracketed remark: "Unit Price (£)" is "unitprice"."""
     plain = unicodedata.normalize("NFKC", name[:200]).casefold().removeprefix("g:")  # a feed's "g:id"
     return re.sub(r"(?<=\w)\s*[(\[:].*|[\W_]", "", plain)
-
-
-def plain_word(cell: str) -> str:
-    """A cell as `simplified` spells it, but a whole number keeps its sign: "'-1.0" is "-1"."""
-    number = re.fullmatch(r"'?(-?\d+)([.,]0+)?", cell)
-    return number[1] if number else simplified(cell)

@@ -1,13 +1,11 @@
 import random
 from datetime import datetime, timedelta
 
-import pyarrow as pa
 import pytest
 from reading import fields, read, written
 
 from streamcf import InputError
 from streamcf.files import EventFile
-from streamcf.files.distinct import encode_texts
 
 
 def with_times(*times):
@@ -117,18 +115,6 @@ def test_an_id_that_a_spreadsheet_rounded_is_skipped(tmp_path):
     events, [(line, cause)] = read(written(tmp_path, "user,ean\nu,4.00638E+12\nu,4006381333931\n"))
     assert (len(events), line) == (1, 2)
     assert "lost digits" in cause
-
-
-def test_long_columns_are_encoded_as_arrow_encodes_them():
-    rng = random.Random(2)
-    texts = ["".join(rng.choices("ab\0é", k=rng.randrange(20))) for _ in range(20_000)]
-    column = pa.chunked_array([texts]).slice(7)
-    codes, values = encode_texts(column)
-    expected = column.combine_chunks().dictionary_encode()
-    assert (codes.tolist(), values.to_pylist()) == (
-        expected.indices.to_pylist(),
-        expected.dictionary.to_pylist(),
-    )
 
 
 def test_dates_that_seem_to_start_with_a_short_year_are_not_taken_for_day_first(tmp_path):

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from click.testing import CliRunner
@@ -56,6 +54,13 @@ def test_a_dry_run_shows_events_and_skipped_lines_and_makes_no_store(command, tm
     assert not (tmp_path / "store").exists()
 
 
+def test_ratings_off_the_declared_scale_are_reported_as_skipped(command, tmp_path):
+    config = written(tmp_path, "[events]\nrating_scale = [1, 5]\n", "shop.toml")
+    path = written(tmp_path, "user,item,rating\nann,a,4\nann,b,4006381\n")
+    report = json.loads(command("import", path, "--config", config, "--json").stdout)
+    assert (report["events"], report["skipped"]) == (1, 1)
+
+
 def test_a_file_of_which_nothing_can_be_used_fails(command, tmp_path):
     result = command("import", written(tmp_path, "user,item,rating\nann,a,good\n"))
     assert result.exit_code == 1
@@ -95,15 +100,3 @@ def test_public_files_need_no_flags_and_add_nothing_the_second_time(
     total = sum(sum(counts.values()) for counts in events)
     assert [file["events"] for file in first["files"]] == events
     assert (first["skipped"], first["applied"], second["applied"], stored(tmp_path)) == (0, total, 0, total)
-
-
-def test_import_leaves_pandas_unloaded_but_usable(tmp_path):
-    script = """
-import sys, streamcf, streamcf.cli
-streamcf.cli.main(["import", sys.argv[1], "--store", sys.argv[2]], standalone_mode=False)
-assert "pandas" not in sys.modules
-import pandas
-with streamcf.Engine(sys.argv[2]) as engine:
-    assert engine.ingest(pandas.DataFrame({"type": ["view"], "user": ["u"], "item": ["a"]})).applied == 1
-"""
-    subprocess.run([sys.executable, "-c", script, written(tmp_path, ORDERS), tmp_path / "store"], check=True)

@@ -234,3 +234,16 @@ def test_a_line_keeps_the_identity_that_earlier_releases_gave_it(tmp_path):
     text = "Name,Email,Created at,Lineitem quantity,Lineitem name,Lineitem price,Lineitem sku,Id\n"
     events, _ = read(written(tmp_path, text + "#1,a@x.test,2026-03-14,2,Pot,20,POT,55\n"), ids=True)
     assert events[0]["id"] == "#21dd84904fd9919e"
+
+
+def test_an_orders_id_and_status_reach_lines_that_sorting_has_parted(tmp_path):
+    text = "Name,Financial Status,Created at,Lineitem name,Id\n#1,,2026-03-14,A,\n#2,,2026-03-14,A,\n\n"
+    events, skipped = read(written(tmp_path, text + "#1,paid,2026-03-14,B,51\n#2,refunded,2026-03-14,B,52\n"))
+    assert [event["order"] for event in events if event["type"] == "purchase"] == ["51", "51"]
+    assert [line for line, _ in skipped] == [3, 6]
+
+
+def test_variants_keep_their_names_when_the_row_with_the_title_is_skipped(tmp_path):
+    text = "Handle,Title,Option1 Value,Variant Price\napron,Apron,S,#REF!\napron,,M,5\n"
+    events, [(line, _)] = read(written(tmp_path, text))
+    assert ([event["item"] for event in events], line) == (["Apron - M", "apron"], 2)
