@@ -82,14 +82,14 @@ def opened(folder: Path, role: str, meter: Meter) -> Engine:
 
 
 def list_megabytes(engine: Engine) -> float:
-    rows = engine.live.builder.models["activity"].lists
+    rows = engine._writer.live.updater.models["activity"].lists
     arrays = [*rows.pools, *(each for each in vars(rows).values() if isinstance(each, np.ndarray))]
     return sum(each.nbytes for each in arrays) / 1e6
 
 
 def closed(engine: Engine, folder: Path, meter: Meter) -> dict:
     meter["list MB"] = list_megabytes(engine)
-    meter["list entries"] = int(engine.live.builder.models["activity"].lists.length.sum())
+    meter["list entries"] = int(engine._writer.live.updater.models["activity"].lists.length.sum())
     meter["resident MB"] = psutil.Process().memory_info().rss / 1e6
     engine.close(settle=False)
     return meter | Meter({"disk MB": megabytes_in(folder / "store")})
@@ -103,7 +103,7 @@ def batches(path: Path, count: int) -> Iterator[Batch]:
 def streaming_builder(folder: Path, owned: list[int]) -> dict:
     meter = Meter()
     with tempfile.TemporaryDirectory(dir=folder) as store, Engine(store, settings("builder")) as engine:
-        Outbox(engine.live, SHARES).own(owned)
+        Outbox(engine.shards(), SHARES).own(owned)
         for batch in batches(folder / "stream", PARTS):
             engine.ingest_batch(batch)
             with meter.cpu("stream compaction"):
@@ -114,7 +114,7 @@ def streaming_builder(folder: Path, owned: list[int]) -> dict:
 def builder(folder: Path, owned: list[int]) -> dict:
     meter = Meter()
     engine = opened(folder, "builder", meter)
-    outbox = Outbox(engine.live, SHARES)
+    outbox = Outbox(engine.shards(), SHARES)
     outbox.own(owned)
 
     def compact_and_encode(phase: str) -> None:
@@ -145,7 +145,7 @@ def replica(folder: Path) -> dict:
     with meter.cpu("first compaction"):
         engine.refresh()
     installer, waiting = (
-        Installer(engine.live, CODEC, SHARES, True),
+        Installer(engine.shards(), CODEC, SHARES, True),
         pickle.loads((folder / "records").read_bytes()),
     )
     while waiting:

@@ -17,6 +17,10 @@ class StoreError(StreamcfError):
     """The store cannot be opened, read or written."""
 
 
+class StoreDamaged(StoreError):
+    """The store's files are not what was written to them."""
+
+
 class StoreBusy(StoreError):
     """Another writer holds the store."""
 

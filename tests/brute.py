@@ -45,6 +45,23 @@ def trust(history):
     return max(stated)[1] if stated else 1.0
 
 
+def net_purchases(events):
+    """Of one user's events on one item, unit by unit: a return takes any purchase up to a day after it."""
+    returns = [
+        each["time"] for each in events if each["type"] == "return" for _ in range(each.get("value", 1))
+    ]
+    left = {each["time"]: 0 for each in events if each["type"] == "purchase"}
+    for each in events:
+        if each["type"] == "purchase":
+            left[each["time"]] += each.get("value", 1)
+    for returned in sorted(returns):
+        if eligible := [
+            time for time, quantity in left.items() if quantity > 0 and time <= returned + 86_400
+        ]:
+            left[min(eligible)] -= 1
+    return sum(left.values())
+
+
 def cell(events, dislike_below=3):
     """From one user's events on one item: the rating and its time, and each kind's (weight, amount, time)."""
     of = defaultdict(list)
@@ -57,7 +74,7 @@ def cell(events, dislike_below=3):
     owned = rated is not None
     for kind, weight in WEIGHTS.items():
         amount = sum(value for _, value in of[kind])
-        amount -= sum(value for _, value in of["return"]) if kind == "purchase" else 0
+        amount = net_purchases(events) if kind == "purchase" else amount
         if amount > 0:
             activity.append((weight, amount, max(time for time, value in of[kind] if value > 0)))
             owned = owned or kind == "purchase"
@@ -67,7 +84,7 @@ def cell(events, dislike_below=3):
 class Shop:
     """`x[user][item]`, `when[user][item]`, `p[user]` and `owned[user]` for one model's `values`."""
 
-    def __init__(self, events, values):
+    def __init__(self, events, values, any_trust=False):
         self.x, self.when, self.p, self.owned = defaultdict(dict), defaultdict(dict), {}, defaultdict(set)
         for user, history in histories(events).items():
             self.p[user] = trust(history)
@@ -75,6 +92,8 @@ class Shop:
                 rated, activity, owned = cell([event for event in history if event.get("item") == item])
                 if owned:
                     self.owned[user].add(item)
+                if self.p[user] == 0 and not any_trust:
+                    continue
                 if values in ("raw", "item-centered", "user-centered"):
                     if rated:
                         self.when[user][item], self.x[user][item] = rated

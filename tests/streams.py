@@ -30,7 +30,7 @@ def random_events(rng, count=600, users=50, items=60, mix=MIX):
                 continue
             event = past | {
                 "time": past["time"] + number + 1,
-                "value": rng.randrange(4),
+                "value": rng.randrange(4) or int(past["type"] == "rating"),  # no rating is below 1
                 "item": rng.choice(names),
             }
         elif kind == "merge":

@@ -19,10 +19,10 @@ THREADS = len(os.sched_getaffinity(0))
 M = 100
 STREAMCF = [sys.executable, "-m", "streamcf"]
 
-# The model that the peers compute too. A scale of 0-1 makes every rating a like.
+# The model that the peers compute too. On this scale every rating is a like.
 COSINE = {
     "models": {"activity": {"values": "binary", "similarity": "cosine", "score": "sum", "neighbors": M}},
-    "events": {"rating_scale": [0, 1]},
+    "events": {"rating_scale": [-10, 10]},
 }
 
 SETS = {

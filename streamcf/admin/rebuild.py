@@ -14,20 +14,25 @@ from streamcf.store.folder import Folder
 from streamcf.store.locks import Claim
 from streamcf.store.view import remembered_sections
 from streamcf.writer.engine import Engine
-from streamcf.writer.event_writer import Receipt
 from streamcf.writer.generation import Generation
 from streamcf.writer.inbox_handler import SWITCH
-from streamcf.writer.requests import ask
+from streamcf.writer.receipt import Receipt
+from streamcf.writer.requests import ask, ensure_upgraded
 from streamcf.writer.switch import Switch
 
 
 class Rebuild:
     """An empty generation to fill. Until `switch`, readers and the live writer know nothing of it."""
 
-    def __init__(self, store: str | os.PathLike[str], config: ConfigSource = None) -> None:
+    def __init__(
+        self, store: str | os.PathLike[str], config: ConfigSource = None, confirmed: bool = True
+    ) -> None:
+        """Unless `confirmed`, a switch that would discard events for good is refused."""
+        self._confirmed = confirmed
         sections, self._folder = load_config(config), Folder(store)
         if not self._folder.exists():
             Engine(store).close()
+        ensure_upgraded(self._folder)
         remembered, secret = remembered_sections(store), self._folder.pointer().secret
         self._claim, self._asked = Claim(self._folder), False
         try:
@@ -67,7 +72,7 @@ class Rebuild:
         self._next.close()
         self._asked = True
         runs = {stream: list(bounds) for stream, bounds in reread.items()}
-        switch = Switch(self.generation, runs, discard, dict(resumed or {}))
+        switch = Switch(self.generation, runs, discard, dict(resumed or {}), self._confirmed)
         cause = ask(self._folder, SWITCH, msgspec.json.encode(switch))
         if cause:
             self._asked = False

@@ -4,23 +4,21 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamcf.errors import StoreError
 from streamcf.query.snapshot import Snapshot
-from streamcf.store import layout
-from streamcf.store.backup import copy_records
+from streamcf.store.folder import Folder
 from streamcf.store.locks import Claim
+from streamcf.store.membership import Holding
 from streamcf.store.view import View, stored_config
-from streamcf.writer.engine import Engine
 from streamcf.writer.inbox_handler import HOLD
-from streamcf.writer.requests import asking
-from streamcf.writer.shards import Ownership
-
-_EVENT_RECORDS = (layout.PAGES, layout.CATALOGUE, *map(layout.journal_prefix, layout.EVENT_JOURNALS))
+from streamcf.writer.ownership import Ownership
+from streamcf.writer.requests import asking, ensure_upgraded
+from streamcf.writer.upgrade import rebuild_from_events
 
 
 class Verdict(NamedTuple):
@@ -29,6 +27,7 @@ class Verdict(NamedTuple):
 
 
 def verify(store: str | os.PathLike[str], progress: Callable[[range], Iterable[int]] = iter) -> Verdict:
+    ensure_upgraded(Folder(store))
     with ExitStack() as stack:
         view = stack.enter_context(closing(View(store)))
         if view.head.pending_since is not None or view.head.slow_pending:
@@ -38,15 +37,16 @@ def verify(store: str | os.PathLike[str], progress: Callable[[range], Iterable[i
         claim = Claim(view.folder)  # inside the store, where erasure reaches it
         stack.callback(claim.release)
         stack.callback(shutil.rmtree, claim.path, ignore_errors=True)
-        journals = {name: span for name, span in view.head.journals.items() if name in layout.EVENT_JOURNALS}
-        head = replace(view.head, journals=journals, models={}, built_for=b"", overview=layout.Overview())
-        copy_records(view, claim.path, head, _EVENT_RECORDS, {})
-        Engine(claim.path, {"compaction": {"memory_budget_mb": 0}, "cluster": {}}).close(settle=False)
+        copy = Folder(claim.path)
+        copy.create()
+        sections: dict[str, Any] = {"compaction": {"memory_budget_mb": 0}, "cluster": {}}
+        rebuild_from_events(view, view.pointer, copy.generations / claim.name, sections)
+        copy.point_to(claim.name, view.pointer.secret)
         rebuilt = Snapshot(stack.enter_context(closing(View(claim.path))))
         return _compare(Snapshot(view), rebuilt, comparable, progress)
 
 
-def _comparable(view: View) -> dict[str, layout.Holding | None]:
+def _comparable(view: View) -> dict[str, Holding | None]:
     """By model, the lists that a rebuild must give: all, a builder's own, or those that a replica has
     received for just the events that it holds."""
     config, membership = stored_config(view), view.head.membership
@@ -54,24 +54,24 @@ def _comparable(view: View) -> dict[str, layout.Holding | None]:
         return dict.fromkeys(config.active_models, membership.holding)
     from streamcf.kafka.positions import summed_offsets
 
-    reached, shares = summed_offsets(view.head.positions), membership.holding or layout.Holding()
+    reached, shards = summed_offsets(view.head.positions), membership.holding or Holding()
     level = {at: each for at, each in membership.received.items() if each.exact and each.covered == reached}
     if not level:
         raise StoreError(
             "this replica's lists and events are from different moments, so they cannot be compared; "
             "try again when no events arrive and `lists_lag` is 0, or verify the builders"
         )
-    comparable: dict[str, layout.Holding | None] = {}
+    comparable: dict[str, Holding | None] = {}
     for name, model in config.active_models.items():
         slow = model.reads_text or model.user_weights == "pagerank"
-        comparable[name] = replace(shares, owned=tuple(at for at in level if level[at].settled or not slow))
+        comparable[name] = replace(shards, owned=tuple(at for at in level if level[at].settled or not slow))
     return comparable
 
 
 def _compare(
     stored: Snapshot,
     rebuilt: Snapshot,
-    comparable: dict[str, layout.Holding | None],
+    comparable: dict[str, Holding | None],
     progress: Callable[[range], Iterable[int]],
 ) -> Verdict:
     differences = [
@@ -79,7 +79,7 @@ def _compare(
         for name in ("events", "users")
         if (mine := stored.status()[name]) != (theirs := rebuilt.status()[name])
     ]
-    compared, ownership = 0, Ownership(stored.items.names, None)
+    compared, ownership = 0, Ownership(stored.items.names)
     for name in stored.view.head.models.keys() | rebuilt.view.head.models.keys():
         due = np.flatnonzero(ownership.mask(comparable.get(name))).astype(np.uint32)
         compared += len(due)

@@ -1,6 +1,5 @@
 """The commands that read a store."""
 
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,8 @@ from streamcf.store.view import View, status_of
 
 if TYPE_CHECKING:
     from streamcf.query import Recommender, Result
+
+_WRITER_STATES = {"running": "running", "stopped": "not running", "unresponsive": "dead or hung"}
 
 model_option = click.option("--model", help="Which of the store's models answers.")
 count_option = click.option("-n", default=10, show_default=True, help="How many.")
@@ -96,13 +97,23 @@ def status(store: Path, as_json: bool) -> None:
     if as_json:
         return print_json(facts)
     lines = {name: f"{facts[name]:,}" for name in ("events", "rejected", "users", "items")}
-    since = facts["pending_since"]
-    lines["lists"] = "up to date" if since is None else f"{time.time() - since:.1f} s behind the events"
+    lines["writer"] = _WRITER_STATES[facts["writer"]]
+    lines["waiting posts"] = f"{facts['waiting_posts']:,}"
+    lines["lists"] = _freshness(facts)
     for name, model in facts["models"].items():
         recipe = ", ".join(model[key] for key in ("values", "similarity", "score"))
         lines[f"model {name}"] = f"{model['lists']:,} lists ({recipe})"
     for name, value in (lines | facts["gauges"]).items():
-        click.echo(f"{name:<16} {value}")
+        click.echo(f"{name:<16} {'unknown' if value is None else value}")
+
+
+def _freshness(facts: dict[str, Any]) -> str:
+    if facts["list_age_seconds"]:
+        return f"{facts['list_age_seconds']:.1f} s behind the events"
+    lag = facts["gauges"].get("lag", 0)
+    if lag is None or facts["writer"] == "unresponsive":
+        return "of unknown age: events may be waiting"
+    return f"{lag:,} records behind Kafka" if lag else "up to date"
 
 
 @click.command()
@@ -118,7 +129,7 @@ def rejected(store: Path, as_json: bool, n: int) -> None:
     for each in latest:
         if each.partition is not None:
             place = f"{each.source} partition {each.partition} offset {each.offset}"
-        elif each.source in ("", "http"):
+        elif each.source in ("", "http", "inbox"):
             place = f"{each.source} event {each.offset or 0}".strip()
         else:
             place = f"{each.source} line {each.offset}"

@@ -22,6 +22,7 @@ from streamcf.errors import InputError, StreamcfError
 @click.option(
     "--discard", is_flag=True, help="Drop every stored event that is not read again, erasures aside."
 )
+@click.option("--yes", is_flag=True, help="Let --discard drop events that cannot be read again.")
 @store_option
 @config_option
 @json_option
@@ -31,6 +32,7 @@ def replay(
     dead_letter_topic: str | None,
     since: str | None,
     discard: bool,
+    yes: bool,
     store: Path,
     config: Path | None,
     as_json: bool,
@@ -55,7 +57,7 @@ def replay(
         flags = Flags(brokers, topics, dead_letter_topic)
         if not Folder(store).exists():  # incomplete flags must not leave an empty one
             flags.over(parse_config(load_config(config)))
-        with Rebuild(store, config) as rebuild:
+        with Rebuild(store, config, confirmed=yes) as rebuild:
             job = Replay(store, rebuild, flags, since_ms, discard)
             gc.freeze()  # what start-up made is there to stay
             for _ in shown(job.read(stopped)):

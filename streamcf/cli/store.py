@@ -1,20 +1,24 @@
 """The commands that look after a store."""
 
+import json
 import sys
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
+import msgspec
 from tqdm import tqdm
 
+from streamcf.admin import backup as copying
+from streamcf.admin import repair as repairing
 from streamcf.admin import verify as verification
 from streamcf.cli.options import config_option, json_option, print_json, printable, store_option
 from streamcf.errors import InputError
 from streamcf.events.fields import read_time
 from streamcf.events.parse import format_time, from_objects
 from streamcf.query import Recommender
-from streamcf.store import backup as copying
 from streamcf.store.folder import Folder
 from streamcf.writer import open_sink
 from streamcf.writer.inbox_handler import PURGE
@@ -30,23 +34,63 @@ folder_argument = click.Path(file_okay=False, path_type=Path)
 def forget(users: tuple[str, ...], store: Path, as_json: bool) -> None:
     """Erase users from the store and its files, now."""
     now = format_time(time.time_ns() // 1000)
-    with Recommender(store) as shop:  # a sender's clock may run ahead of ours
-        latest = {user: [event["time"] for event in shop.history(user)[:1]] for user in users}
+    with Recommender(store) as shop:
+        held = {user: shop.user_data(user) for user in users}
+    # A sender's clock may run ahead of ours, and a copy of such an event may arrive later.
     batch = from_objects(
-        {"type": "forget", "user": user, "time": max([now, *times], key=read_time)}
-        for user, times in latest.items()
+        {"type": "forget", "user": user, "time": max([now, *_times_of(data)], key=read_time)}
+        for user, data in held.items()
     )
     if batch.rejected:
         raise InputError(batch.rejected[0].cause)
     with open_sink(store) as sink:
         sink.send(batch)
     ask(Folder(store), PURGE)
-    unknown = [user for user, times in latest.items() if not times]
+    unknown = [user for user, data in held.items() if not _times_of(data)]
     notes = [
         printable(f"The store had no ratings or activity of {user!r}; check the id.") for user in unknown
     ]
     outcome = f"Forgot {len(batch)} in the store. Kafka and backups are as they were."
     _report(as_json, {"forgotten": len(batch), "unknown": unknown}, "\n".join([*notes, outcome]))
+
+
+def _times_of(data: dict[str, Any]) -> list[str]:
+    return [event["time"] for event in data["events"] + data["waiting"] if event["type"] != "forget"]
+
+
+@click.command("user-data")
+@click.argument("user")
+@store_option
+@json_option
+def user_data(user: str, store: Path, as_json: bool) -> None:
+    """Print everything that the store holds about a user, as JSON."""
+    with Recommender(store) as shop:
+        encoded = msgspec.json.encode(shop.user_data(user))
+    # Escaped to ASCII, users' text cannot drive the terminal.
+    click.echo(json.dumps(json.loads(encoded), indent=None if as_json else 2))
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Go ahead although acknowledged writes are lost.")
+@store_option
+@json_option
+def repair(store: Path, yes: bool, as_json: bool) -> None:
+    """Rebuild a damaged store from the events that can still be read."""
+    loss, done = repairing.repair(store, yes)
+    text = "The store was rebuilt from its events, and nothing was lost."
+    if loss.commits:
+        outcome = (
+            "The store was rebuilt without them"
+            if done
+            else "Nothing was changed; --yes goes on without them"
+        )
+        text = (
+            f"In {store}, {loss}. {outcome}. `run` reads again what came from Kafka; "
+            "imports, posts and erasures since the damage must be sent again."
+        )
+    lost = {"writes": loss.commits, "events": loss.events, "erasures": loss.erasures}
+    _report(as_json, {"repaired": done, "lost": lost}, text)
+    sys.exit(0 if done else 1)
 
 
 @click.command()

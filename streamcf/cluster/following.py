@@ -9,8 +9,8 @@ from streamcf.kafka.client import Reader
 from streamcf.kafka.errors import PositionLost
 from streamcf.kafka.feed import Feed
 from streamcf.kafka.positions import summed_offsets
-from streamcf.store import layout
-from streamcf.writer.generation import Generation
+from streamcf.store.membership import Received
+from streamcf.writer.shards import ShardAccess
 
 _log = logging.getLogger(__name__)
 
@@ -19,20 +19,20 @@ class Following:
     """One connection. `kafka` names the model topic alone."""
 
     def __init__(
-        self, live: Generation, reader: Reader, kafka: KafkaConfig, codec: Codec, shares: int
+        self, access: ShardAccess, reader: Reader, kafka: KafkaConfig, codec: Codec, shares: int
     ) -> None:
-        self._live, self._shares = live, shares
-        self._head, self._membership = live.database.head, live.database.head.membership
+        self._access, self._shares = access, shares
+        stored = access.progress().membership
         self._at_end: set[int] = set()
-        afresh = self._membership.source != list(codec)
+        afresh = stored.source != list(codec)
         try:
-            self._feed = Feed(reader, kafka, {} if afresh else self._membership.positions, {})
+            self._feed = Feed(reader, kafka, {} if afresh else stored.positions, {})
         except PositionLost:
             _log.warning(
                 "The model topic %s is not the log that was read before; reading it anew", codec.topic
             )
             self._feed, afresh = Feed(reader, kafka, {}, {}), True
-        self._installer = Installer(live, codec, shares, afresh)
+        self._installer = Installer(access, codec, shares, afresh)
 
     @property
     def lacks_lists(self) -> bool:
@@ -47,15 +47,14 @@ class Following:
 
     @property
     def caught_up(self) -> bool:
-        whole = sum(each.whole for each in self._membership.received.values())
+        whole = sum(each.whole for each in self._installer.membership.received.values())
         return self.at_end and whole == self._shares
 
     @property
     def gauges(self) -> dict[str, int]:
-        with self._live.lock:
-            reached = summed_offsets(self._head.positions)
-        received = self._membership.received
-        oldest = min(received.get(share, layout.Received()).covered for share in range(self._shares))
+        reached = summed_offsets(self._access.progress().positions)
+        received = self._installer.membership.received
+        oldest = min(received.get(share, Received()).covered for share in range(self._shares))
         return {"lists_lag": max(0, reached - oldest)}
 
     def step(self) -> None:

@@ -27,7 +27,7 @@ from streamcf.kafka.group import Group
 from streamcf.kafka.positions import find_topics
 from streamcf.kafka.settings import Flags
 from streamcf.writer import Engine
-from streamcf.writer.generation import Generation
+from streamcf.writer.shards import ShardAccess
 
 _log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Member:
             while not self._stopping.is_set():
                 try:
                     with ExitStack() as opened:
-                        self._session(self._engine.live, opened)
+                        self._session(self._engine.shards(), opened)
                 except (Changed, PositionLost, Superseded):
                     pass  # the next session finds out what happened
                 except Unreachable as error:
@@ -77,33 +77,32 @@ class Member:
         except BaseException as error:
             self._failure = error
 
-    def _session(self, live: Generation, opened: ExitStack) -> None:
-        cluster, kafka = live.config.cluster, self._flags.over(live.config)
+    def _session(self, access: ShardAccess, opened: ExitStack) -> None:
+        cluster, kafka = access.config.cluster, self._flags.over(access.config)
         if cluster.role == "single":  # a replay has changed the role
             self._stopping.wait(_LOOK_SECONDS)
             return
         if cluster.model_topic in (*kafka.topics, kafka.dead_letter_topic):
             raise ConfigError(f"`model_topic` must be a topic of its own, not {cluster.model_topic!r}")
         reader = opened.enter_context(closing(Reader(kafka)))
-        origin = origin_of(live, _held(reader, kafka))
+        origin = origin_of(access, _held(reader, kafka))
         alone = replace(kafka, topics=(cluster.model_topic,))
-        topic = self._find_model_topic(live, reader, alone)
-        codec = Codec(cluster.model_topic, fingerprint(live.config, kafka.topics, topic.partitions), origin)
-        with live.lock:
-            live.database.head.membership.origin = origin
+        topic = self._find_model_topic(access, reader, alone)
+        codec = Codec(cluster.model_topic, fingerprint(access.config, kafka.topics, topic.partitions), origin)
+        access.set_origin(origin)
         if cluster.role == "replica":
-            self._follow(live, Following(live, reader, alone, codec, topic.partitions))
+            self._follow(access, Following(access, reader, alone, codec, topic.partitions))
             return
         log = opened.enter_context(closing(Log(kafka, codec.topic)))
         for share in range(topic.partitions):  # a misfit must stop before it takes anyone's share
             if _check_first(codec, share, log.read(share)):
                 break
         while not self._progress.caught_up:  # the others are better placed to build meanwhile
-            self._pause(live, _RETRY_SECONDS)
+            self._pause(access, _RETRY_SECONDS)
         creed, patience = codec.fingerprint + origin, seconds(cluster.session_timeout)
         group = opened.enter_context(closing(Group(kafka, codec.topic, creed, patience)))
         building = Building(
-            Outbox(live, topic.partitions),
+            Outbox(access, topic.partitions),
             group,
             log,
             codec,
@@ -115,25 +114,25 @@ class Member:
             building.step()
             self.caught_up = building.caught_up
             self._report(building.gauges)
-            self._pause(live, _STEP_SECONDS / 2)
+            self._pause(access, _STEP_SECONDS / 2)
             if time.monotonic() - looked > _LOOK_SECONDS:
                 if reader.describe([codec.topic]).get(codec.topic) != topic or not log.intact():
                     raise Changed
                 looked = time.monotonic()
 
-    def _find_model_topic(self, live: Generation, reader: Reader, alone: KafkaConfig) -> Topic:
+    def _find_model_topic(self, access: ShardAccess, reader: Reader, alone: KafkaConfig) -> Topic:
         """A builder creates it; a replica waits for one to do so."""
-        cluster = live.config.cluster
+        cluster = access.config.cluster
         missing = not reader.describe(alone.topics)
         if missing and cluster.role == "replica":
             _log.info("Waiting for a builder to create the model topic %s", cluster.model_topic)
             while missing:
-                self._pause(live, _RETRY_SECONDS)
+                self._pause(access, _RETRY_SECONDS)
                 missing = not reader.describe(alone.topics)
         ensure_compacted_topic(alone, cluster.model_topic, cluster.shares if missing else None)
         return find_topics(reader, alone)[cluster.model_topic]
 
-    def _follow(self, live: Generation, following: Following) -> None:
+    def _follow(self, access: ShardAccess, following: Following) -> None:
         """Once ready, a replica stays so while Kafka or the builders are away: old lists beat none."""
         if following.lacks_lists:
             self.caught_up = False
@@ -147,16 +146,16 @@ class Member:
                 self.caught_up = True
                 _log.info("Caught up with the events and the lists")
             self._report(following.gauges)
-            self._pause(live, began + _STEP_SECONDS - time.monotonic())
+            self._pause(access, began + _STEP_SECONDS - time.monotonic())
 
     def _report(self, gauges: dict[str, int]) -> None:
         if time.monotonic() - self._reported > _REPORT_SECONDS:
             self._engine.report(**gauges)
             self._reported = time.monotonic()
 
-    def _pause(self, live: Generation, seconds: float) -> None:
+    def _pause(self, access: ShardAccess, seconds: float) -> None:
         """Wait, and end the session if the member is stopping or a replay has been switched in."""
-        if self._stopping.wait(seconds) or self._engine.live is not live:
+        if self._stopping.wait(seconds) or self._engine.generation != access.generation:
             raise Changed
 
 

@@ -26,8 +26,6 @@ RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, FORGET, MERGE, TRUST, ITEM, ENDORS
     len(NAMES)
 )
 LAST_INTERACTION = RETURN
-LAST_EVENT = CLICK
-STATEMENTS = (TRUST, ENDORSE)
 
 # Two kinds of stored row are not events.
 GUEST = 100  # filed under a merge's target, it names the user who was merged in

@@ -80,6 +80,7 @@ CATALOGUE = (
     Field("text", TEXT, (ITEM,), "Its description."),
     Field("price", PRICE, (ITEM,), "Its price."),
     Field("available", FLAG, (ITEM,), "Whether it may be recommended."),
+    Field("published", FLAG, (ITEM,), "Whether the shop shows it; if not, it is never recommended."),
     Field("group", ID, (ITEM,), "The product that it is a variant of."),
     Field("aliases", LABELS, (ITEM,), "Other ids under which events may name it."),
     Field("url", TEXT, (ITEM,), "Its page in the storefront."),

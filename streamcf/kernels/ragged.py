@@ -15,7 +15,7 @@ class Ragged:
         self.pools = [np.empty(0, dtype) for dtype in dtypes]
         self.start = np.zeros(0, np.int64)
         self.length = np.zeros(0, np.int64)
-        self._capacity = np.zeros(0, np.int64)
+        self._capacity = np.zeros(0, np.int32)
         self._used = 0
         self.expected = 0  # entries; a pool that starts so large is not copied as it fills
 
@@ -37,7 +37,7 @@ class Ragged:
             # Repack, which frees the holes that moves left and the room that shrunken rows hold.
             held = self.length.copy()
             held[rows] = np.maximum(held[rows], needed)
-            self._capacity = np.minimum(self._capacity, held + held // 4 + (held > 0))
+            self._capacity[:] = np.minimum(self._capacity, held + held // 4 + (held > 0))
             size = max(int(self._capacity.sum()) * 2, self.expected)
             pools = [np.empty((size, *pool.shape[1:]), pool.dtype) for pool in pools]
             moved, self._used = np.arange(len(held)), 0
@@ -49,7 +49,11 @@ class Ragged:
         """Empty the rows and give their memory back."""
         self.length[rows] = 0
         bounds, self.pools = self.gather(np.arange(len(self.start)))
-        self.start, self._capacity, self._used = bounds[:-1].copy(), self.length.copy(), int(bounds[-1])
+        self.start, self._capacity, self._used = (
+            bounds[:-1].copy(),
+            self.length.astype(np.int32),
+            int(bounds[-1]),
+        )
 
     def gather(self, rows: Array) -> tuple[Array, list[Array]]:
         """The bounds and the entries of `rows`, one after another."""

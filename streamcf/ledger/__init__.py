@@ -1,1 +1,1 @@
-"""The ledger: every user's events, which are the source of truth, and what they add up to."""
+"""Stored events and what they add up to: versions, merges, erasure, returns, and one cell per item."""

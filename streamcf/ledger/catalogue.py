@@ -1,30 +1,60 @@
-"""What `item` events say about each item: per field, the latest stands."""
+"""What `item` events say about each item. For each field, only the statement that stands is kept."""
 
 from typing import Any, TypeAlias
 
 import msgspec
 
-Entry: TypeAlias = dict[str, tuple[int, Any]]  # field -> (time, value)
+_ATTRIBUTE = "attributes."  # each attribute is a field of its own, under this prefix and its name
+_NO_FIELD = ""  # stands for an event that only names its item
 
 
-class Catalogue:
-    def __init__(self) -> None:
-        self.entries: dict[int, Entry] = {}
+class Statement(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """One field of one `item` event."""
 
-    def update(self, item: int, fields: Entry) -> bool:
-        """Whether anything changed. Equal times go to the smaller encoding, so unavailable wins."""
-        changed = item not in self.entries
-        entry = self.entries.setdefault(item, {})
-        for name, (time, value) in fields.items():
-            held = entry.get(name)
-            if (
-                held is None
-                or time > held[0]
-                or (time == held[0] and msgspec.msgpack.encode(value) < msgspec.msgpack.encode(held[1]))
-            ):
-                entry[name], changed = (time, value), True
-        return changed
+    time: int
+    value: Any
+    key: int = 0  # the event's identity
+    provisional: bool = False
+    source: int = 0  # as in a stored row
+
+    def supersedes(self, other: "Statement") -> bool:
+        """The firm one stands, then the later. Of equal times the smaller encoding does, so false wins."""
+        if (self.provisional, self.time) != (other.provisional, other.time):
+            return (not self.provisional, self.time) > (not other.provisional, other.time)
+        return (msgspec.msgpack.encode(self.value), self.key) < (
+            msgspec.msgpack.encode(other.value),
+            other.key,
+        )
+
+
+Entry: TypeAlias = dict[str, Statement]  # by field
+
+
+def statements_of(fields: dict[str, Any], time: int, key: int, source: int) -> Entry:
+    """What one event states."""
+    flat = fields | {_ATTRIBUTE + name: value for name, value in fields.get("attributes", {}).items()}
+    flat.pop("attributes", None)
+    provisional = flat.pop("provisional", False)
+    stated = flat or {_NO_FIELD: None}
+    return {name: Statement(time, value, key, provisional, source) for name, value in stated.items()}
+
+
+def newer_statements(entry: Entry, stated: Entry) -> Entry:
+    """Those of the statements that replace what the entry holds."""
+    return {name: each for name, each in stated.items() if name not in entry or each.supersedes(entry[name])}
+
+
+def event_count(entry: Entry) -> int:
+    """How many events still have a say in the entry."""
+    return len({statement.key for statement in entry.values()})
 
 
 def values_of(entry: Entry) -> dict[str, Any]:
-    return {name: value for name, (_, value) in entry.items()}
+    """The fields as an `item` event would give them."""
+    values: dict[str, Any] = {}
+    for name, statement in entry.items():
+        if name.startswith(_ATTRIBUTE):
+            values.setdefault("attributes", {})[name.removeprefix(_ATTRIBUTE)] = statement.value
+        elif name != _NO_FIELD:
+            values[name] = statement.value
+    return values

@@ -1,13 +1,13 @@
 """The graph of who trusts or cites whom, from the `endorse` events that stand."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array
-from streamcf.ledger.ledger import Ledger
-from streamcf.ledger.links import reachable, route
+from streamcf.ledger.links import RowsOf, route
 from streamcf.ledger.rows import joined, linked_users, pick
 
 
@@ -19,12 +19,15 @@ class Edges(NamedTuple):
     weight: Array
 
 
-def standing_edges(ledger: Ledger) -> Edges:
+def standing_edges(endorsers: Array, rows_of: RowsOf, downstream: Callable[[Array], Array]) -> Edges:
     """The latest endorsement of each pair. Both ends follow merges, and forgetting either erases it."""
-    rows = ledger.rows_at(np.fromiter(ledger.endorsers, np.int64))[1]
+    rows = rows_of(endorsers)[1]
     rows = pick(rows, rows["kind"] == kinds.ENDORSE)
-    source, source_erased = _final_users(ledger, rows, rows["user"])
-    target, target_erased = _final_users(ledger, rows, linked_users(rows, kinds.ENDORSE))
+    endorsed = linked_users(rows, kinds.ENDORSE)
+    links = rows_of(downstream(np.append(endorsers, endorsed)))[1]
+    links = pick(links, kinds.table_of(kinds.MERGE, kinds.FORGET)[links["kind"]])
+    source, source_erased = _last_users(rows, rows["user"], links)
+    target, target_erased = _last_users(rows, endorsed, links)
     weight = rows["item"].view(np.float32).astype(np.float64)
     order = np.lexsort((weight, weight == 0, rows["time"], target, source))  # a withdrawal wins a tie
     order = order[(~source_erased & ~target_erased & (source != target))[order]]
@@ -34,11 +37,9 @@ def standing_edges(ledger: Ledger) -> Edges:
     return Edges(source[order], target[order], weight[order])
 
 
-def _final_users(ledger: Ledger, rows: Array, users: Array) -> tuple[Array, Array]:
-    """Where the rows would end up as events of these users, and a mask of those that a `forget` catches."""
-    known = reachable(users[ledger.users.find(users) >= 0], kinds.MERGE, ledger.rows_of)
-    links = ledger.rows_of(known)[1]
-    routed = joined([rows, pick(links, np.isin(links["kind"], (kinds.MERGE, kinds.FORGET)))])
+def _last_users(rows: Array, users: Array, links: Array) -> tuple[Array, Array]:
+    """Where the rows would end up as events of these users, and a mask of those that a `forget` erases."""
+    routed = joined([rows, links])
     routed["user"][: len(rows)] = users
     owners, erased = route(routed)
     return owners[: len(rows)], erased[: len(rows)]

@@ -6,6 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
+from streamcf.events.identity import hash_names
 from streamcf.kernels.arrays import Array
 
 
@@ -14,6 +15,7 @@ class ItemNames:
         self.names: list[str] = []
         self._order = np.zeros(0, np.uint32)
         self._ranks = np.zeros(0, np.int32)
+        self._hashes = np.zeros(0, np.uint64)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -60,3 +62,10 @@ class ItemNames:
             self._ranks = np.empty(len(self), np.int32)
             self._ranks[self.order] = np.arange(len(self), dtype=np.int32)
         return self._ranks
+
+    @property
+    def hashes(self) -> Array:
+        """A hash of each id, which unlike its number is the same in every store."""
+        if len(self._hashes) < len(self):
+            self._hashes = np.append(self._hashes, hash_names(self.names[len(self._hashes) :]))
+        return self._hashes

@@ -2,28 +2,45 @@
 
 import numpy as np
 
+from streamcf.events import schema
+from streamcf.events.identity import mix
 from streamcf.kernels.arrays import Array
 
-ROW = np.dtype(
-    [
-        ("user", "<u8"),  # the keyed hash of the user's id
-        ("key", "<u8"),  # see `events.identity`
-        ("time", "<i8"),
-        ("value", "<f8"),  # for a merge, a guest note or an endorsement, the bits of the other user's hash
-        ("offset", "<i8"),  # with `stream`, where in Kafka the event was read; else 0 or `UNTIMED`
-        (
-            "item",
-            "<u4",
-        ),  # the item's number; what settles a merge's ties; an endorsement's weight as a float32
-        ("stream", "<u2"),  # 0 if the event did not come from Kafka
-        ("kind", "u1"),
-    ],
-    align=True,
-)
+_COLUMNS = {
+    "user": "<u8",  # the keyed hash of the user's id
+    "key": "<u8",  # see `events.identity`
+    "time": "<i8",
+    "lead": "<i8",  # how far `time` was ahead of the moment the event was received
+    "value": "<f8",  # for a merge, a guest note or an endorsement, the bits of the other user's hash
+    "offset": "<i8",  # the Kafka offset, the file's line, or the position in a call
+    "item": "<u4",  # the item's number; what settles a merge's ties; an endorsement's weight as a float32
+    "source": "<u4",  # the number of the Kafka log, the import or the way in that `offset` counts in
+    "kind": "u1",
+    "timed": "?",  # False where `time` is only the moment the event was seen
+} | {field.column: field.type.stored_as for field in schema.COLUMNS}
 
-UNTIMED = -1  # the offset of an event whose time is only the moment it was seen
+ROW = np.dtype(sorted(_COLUMNS.items(), key=lambda column: -np.dtype(column[1]).itemsize), align=True)
 
 _OPAQUE = np.dtype((np.void, ROW.itemsize))  # NumPy copies these whole, not field by field
+
+
+def blank_rows(count: int) -> Array:
+    """Rows whose optional fields are absent, which is NaN for a number and 0 for the hash of an id."""
+    blank = np.zeros(1, ROW)
+    for field in schema.COLUMNS:
+        blank[field.column] = 0 if field.type is schema.ID else np.nan
+    return blank.view(_OPAQUE).repeat(count).view(ROW)
+
+
+def identities(rows: Array) -> Array:
+    """A hash that the versions of one event share."""
+    return mix(rows["user"] + rows["kind"], rows["key"])
+
+
+def effective_times(rows: Array) -> Array:
+    """The times that trends and retention go by, of which none is later than its event's arrival."""
+    times: Array = rows["time"] - rows["lead"]
+    return times
 
 
 def linked_users(rows: Array, kind: int) -> Array:

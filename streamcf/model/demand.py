@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.events.kinds import SECOND
+from streamcf.events.kinds import DAY, SECOND
 from streamcf.kernels.arrays import Array, grown
 from streamcf.kernels.jit import kernel, njit_noalloc, prefetch
-from streamcf.kernels.ragged import Ragged
 from streamcf.ledger.cells import Cells
 
 # Each a quarter of the one before, so that one exponential serves all: 1,024 days to 90 minutes.
@@ -15,6 +14,8 @@ HALF_LIVES = tuple(1_024 * 86_400 * SECOND / 4**step for step in range(8))
 
 # A user counts mostly from their first event on an item: repeat buyers say little about who will try it next.
 _LATEST = 0.1
+# The sums follow a clock that goes back by up to this. Further back, rounding has drowned older events.
+MOST_SETBACK = DAY
 _WORTH_SORTING = 600  # cells; fewer are quicker to compare each with each
 
 # An item's row: its active users, and the sums of their strengths and of the squares; its raters and their
@@ -25,36 +26,31 @@ COLUMNS = DECAYED + len(HALF_LIVES)
 
 
 class Demand:
+    """It keeps nothing about users: the caller gives each user's old cells along with the new."""
+
     def __init__(self) -> None:
         self.table = np.zeros((0, COLUMNS))
         self._dirty = np.zeros(0, bool)
         self._factors = np.empty(len(HALF_LIVES))
-        self._counted = Ragged(np.uint32, np.float64, np.int64, np.int64, np.float64, np.uint32)
 
-    def cover(self, users: int, items: int) -> None:
-        self._counted.cover(users)
+    def cover(self, items: int) -> None:
         self.table, self._dirty = grown(self.table, items), grown(self._dirty, items)
 
-    def expect(self, entries: int) -> None:
-        self._counted.expected = entries
+    def clear(self) -> None:
+        self._dirty |= self.table.any(axis=1)
+        self.table[:] = 0.0
 
-    def replace(self, users: Array, cells: Cells, trust: Array) -> None:
-        """Take out the users' old cells and count their new ones. Distrusted users count for less."""
-        strength = cells.strength * np.repeat(np.minimum(trust, 1.0), np.diff(cells.bounds))
-        since, places = cells.active_since, _places(cells.bounds, cells.active_since)
-        new = _Counted(cells.bounds, cells.item, strength, since, cells.active_at, cells.rating, places)
-        bounds, columns = self._counted.gather(users)
-        _replace(_Counted(bounds, *columns), new, self.table, self._dirty, self._factors)
-        self._counted.assign(users, *new)
+    def replace(self, old: Cells, old_trust: Array, new: Cells, trust: Array) -> None:
+        """Take out some users' old cells and count their new ones."""
+        _replace(_counted(old, old_trust), _counted(new, trust), self.table, self._dirty, self._factors)
 
-    def settle(self, went_back: bool) -> Array:
-        """The items whose rows changed. If "now" `went_back`, what newer events drowned is counted again."""
+    def settle(self, now: int, went_back: bool) -> Array:
+        """The items whose rows changed. If the clock `went_back`, rows anchored after it are moved to it."""
         if went_back:
-            bounds, columns = self._counted.gather(np.arange(len(self._counted.start)))
-            nothing = _Counted(np.zeros_like(bounds), *columns)
-            self._dirty |= self.table.any(axis=1)
-            self.table[:] = 0.0
-            _replace(nothing, _Counted(bounds, *columns), self.table, self._dirty, self._factors)
+            ahead = np.flatnonzero((self.table[:, ANCHOR] > now) & (self.table[:, USERS] > 0))
+            self.table[ahead, DECAYED:] *= np.exp2((self.table[ahead, ANCHOR, None] - now) / HALF_LIVES)
+            self.table[ahead, ANCHOR] = now
+            self._dirty[ahead] = True
         dirty = np.flatnonzero(self._dirty)
         self._dirty[:] = False
         return dirty
@@ -68,6 +64,13 @@ class _Counted(NamedTuple):
     time: Array
     rating: Array
     place: Array
+
+
+def _counted(cells: Cells, trust: Array) -> _Counted:
+    """Distrusted users count for less."""
+    strength = cells.strength * np.repeat(np.minimum(trust, 1.0), np.diff(cells.bounds))
+    since, places = cells.active_since, _places(cells.bounds, cells.active_since)
+    return _Counted(cells.bounds, cells.item, strength, since, cells.active_at, cells.rating, places)
 
 
 @kernel

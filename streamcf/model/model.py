@@ -57,14 +57,21 @@ class Model:
     def has_data(self) -> bool:
         return bool(self.statistics.entries or (self.content and self.content.texts))
 
-    def begin_bulk(self, entries: int = 0) -> None:
+    def begin_bulk(self, entries: int = 0, users: int = 0) -> None:
         for statistics in self._of_users:
+            statistics.cover(users, 0)
             statistics.begin_bulk(entries)
 
     def replace(self, users: Array, plain: Vectors, weights: Array, items: int, landmark: int) -> None:
         """Give these users new `plain_values` and weights."""
         count, self._landmark = int(users.max(initial=-1)) + 1, landmark
         self.statistics.cover(count, items)
+        # Most users are in no model of ratings. Memory that is never written for them is never taken.
+        concerned = np.flatnonzero(np.diff(plain.bounds) + self.statistics.matrix.length[users])
+        if len(concerned) == 0:
+            return
+        users, weights = users[concerned], weights[concerned]
+        plain = plain._replace(bounds=np.append(plain.bounds[concerned], plain.bounds[-1]))
         self.statistics.replace(users, statistic_values(plain, self.config, landmark), weights)
         if self._recency:
             self._recency.cover(count, items)
@@ -79,6 +86,11 @@ class Model:
         """Give the first users these weights."""
         for statistics in self._of_users:
             statistics.reweigh(weights)
+
+    def erase(self, items: Array) -> None:
+        """Have the next refresh make exact all that an erased user's events on these items went into."""
+        if self._learner and len(items):
+            self._learner.urgent = np.union1d(self._learner.urgent, items)
 
     def refresh(self, ranks: Array, owned: Array, slow: bool) -> tuple[Array, Array]:
         """Make the `owned` lists exact; gives the items whose figures, and whose lists, may have changed.

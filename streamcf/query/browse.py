@@ -1,13 +1,9 @@
-"""Looking into a store: lists as they are, association rules, histories, users and items."""
-
-from typing import Any
+"""Looking into a store: lists as they are, association rules, users and items."""
 
 import numpy as np
 
 from streamcf.errors import InputError
-from streamcf.events import kinds
 from streamcf.events.identity import hash_names
-from streamcf.events.parse import format_time
 from streamcf.kernels.arrays import Array
 from streamcf.query.choice import Rules
 from streamcf.query.results import Rule
@@ -51,21 +47,6 @@ def association_rules(
             Rule(names[antecedent], names[consequent], float(support), float(confidence), float(lift))
         )
     return found
-
-
-def history(snapshot: Snapshot, user: int) -> list[dict[str, Any]]:
-    rows = snapshot.profiles.histories(np.array([user], np.uint64)).rows
-    rows = rows[rows["kind"] <= kinds.LAST_INTERACTION]
-    events = zip(*(rows[name].tolist() for name in ("time", "item", "kind", "value")), strict=True)
-    return [
-        {
-            "type": kinds.NAMES[kind],
-            "item": snapshot.items.names[item],
-            "value": value,
-            "time": format_time(time),
-        }
-        for time, item, kind, value in sorted(events, reverse=True)
-    ]
 
 
 def users(snapshot: Snapshot) -> list[str]:

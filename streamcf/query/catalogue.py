@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from streamcf.kernels.arrays import Array
+from streamcf.ledger.cells import NO_PRODUCTS
 from streamcf.store import layout
 from streamcf.store.records import Records, Table
 
@@ -27,6 +28,11 @@ class CatalogueIndex:
     def listed(self) -> Array:
         """The numbers of the items that the catalogue describes."""
         return np.flatnonzero(self._offers.values[:, layout.LISTED])
+
+    @property
+    def products(self) -> Array:
+        """Which product each item counts for; see `products_of`."""
+        return self._offers.values[:, layout.PRODUCT] if self._records.head.regroupings else NO_PRODUCTS
 
     def follow(self) -> bool:
         """Gives whether anything changed."""

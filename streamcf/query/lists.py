@@ -104,9 +104,7 @@ class ListCache:
 
     def _fetch(self, items: Array) -> None:
         cache, pool = self._lists, self._lists.pools[0]
-        stored = lists.Stored(
-            self._records.rocks.get(layout.all_numbered(self._prefix, items)), self._columns
-        )
+        stored = lists.Stored(self._records.get_many(layout.all_numbered(self._prefix, items)), self._columns)
         self._held += int((stored.length - cache.length[items]).sum())
         cache.length[items] = 0
         cache.reserve(items, stored.length | 15)  # so that a list which gains an entry rarely moves

@@ -2,6 +2,9 @@
 
 import os
 import threading
+import time
+import weakref
+from contextlib import suppress
 from itertools import islice
 from typing import Any, Self, Unpack
 
@@ -13,7 +16,7 @@ from streamcf.errors import StoreError
 from streamcf.events.batch import Rejection
 from streamcf.kernels.arrays import Array
 from streamcf.ledger.catalogue import values_of
-from streamcf.query import answers, browse
+from streamcf.query import answers, browse, user_data
 from streamcf.query.answers import Page
 from streamcf.query.arguments import Id, Ids, Options, item_numbers, one_id, page_end, rules_of
 from streamcf.query.choice import NO_ITEMS
@@ -21,7 +24,11 @@ from streamcf.query.results import Result, Rule
 from streamcf.query.scorers import Scorer, scorer_of
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.users import UserProfile
+from streamcf.store.folder import Folder
+from streamcf.store.layout import FORMAT
 from streamcf.store.view import View
+
+_IDLE_PERIOD = 1.0  # seconds between an idle reader's looks for files that it should let go of
 
 
 class Recommender:
@@ -29,10 +36,15 @@ class Recommender:
 
     def __init__(self, store: str | os.PathLike[str]) -> None:
         self._lock = threading.Lock()
+        if Folder(store).pointer().format < FORMAT:
+            from streamcf.writer.requests import ensure_upgraded
+
+            ensure_upgraded(Folder(store))
         self._view = View(store)
         self._snapshot: Snapshot | None = None
         self._scorers: dict[tuple[str | None, bool], Scorer] = {}
         self._closed = False
+        threading.Thread(target=_release_old_files, args=(weakref.ref(self),), daemon=True).start()
 
     def recommend(
         self,
@@ -111,11 +123,23 @@ class Recommender:
             snapshot = self._fresh()
             return browse.neighbors(snapshot, snapshot.model_name(model), self._item(snapshot, item))
 
-    def history(self, user: Id) -> list[dict[str, Any]]:
-        """The events that count for a user, merged guests' included, newest first."""
+    def history(self, user: Id, n: int | None = None, offset: int = 0) -> list[dict[str, Any]]:
+        """The events that count for a user, merged guests' included, newest first; by default, all."""
+        end = page_end(n or 0, offset)
         with self._lock:
-            snapshot = self._fresh()
-            return browse.history(snapshot, self._hash(user))
+            snapshot, hashed = self._fresh(), np.array([self._hash(user)], np.uint64)
+            return user_data.history(snapshot, hashed, offset, None if n is None else end)
+
+    def user_data(self, user: Id) -> dict[str, Any]:
+        """Everything that the store holds about a user: `events`, `waiting` posts and `rejected` events."""
+        with self._lock:
+            snapshot, hashed = self._fresh(), np.array([self._hash(user)], np.uint64)
+            return user_data.user_data(snapshot, one_id(user, "user"), hashed)
+
+    def knows(self, item: Id) -> bool:
+        """Whether any event has named the item."""
+        with self._lock:
+            return len(self._item(self._fresh(), item)) > 0
 
     def describe(self, item: Id) -> dict[str, Any]:
         """An item's catalogue fields."""
@@ -178,6 +202,13 @@ class Recommender:
         self._snapshot = snapshot
         return snapshot
 
+    def _let_go(self) -> bool:
+        """Move on from files that the writer may have deleted. Returns whether the reader is still open."""
+        with self._lock, suppress(StoreError):  # the next query reports it
+            if not self._closed and self._view.holds_old_files():
+                self._fresh()
+        return not self._closed
+
     def _scorer(self, snapshot: Snapshot, model: str | None, predicting: bool = False) -> Scorer:
         scorer = self._scorers.get((model, predicting))
         if scorer is None:
@@ -195,3 +226,13 @@ class Recommender:
     @staticmethod
     def _item(snapshot: Snapshot, item: Id) -> Array:
         return item_numbers(snapshot, one_id(item, "item"), "item")
+
+
+def _release_old_files(reference: "weakref.ref[Recommender]") -> None:
+    """A deleted table keeps its content, erased users included, for as long as any process holds it open."""
+    while True:
+        time.sleep(_IDLE_PERIOD)
+        shop = reference()
+        if shop is None or not shop._let_go():
+            return
+        del shop

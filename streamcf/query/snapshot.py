@@ -24,8 +24,8 @@ class Snapshot:
         self.basis = view.basis
         self.models = self.config.active_models
         self.items = ItemNames()
-        self.profiles = UserProfiles(view, self.config.events)
         self.catalogue = CatalogueIndex(view)
+        self.profiles = UserProfiles(view, self.config.events, self.catalogue)
         self._item_position = 0
         self._caches = {name: ListCache(name, model) for name, model in self.config.active_models.items()}
         self._demand = Table(layout.DEMAND, demand.COLUMNS)

@@ -8,10 +8,12 @@ from streamcf.config import EventsConfig
 from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array
 from streamcf.ledger.cells import Cells, fold
-from streamcf.ledger.links import Histories, histories
-from streamcf.ledger.rows import joined, pick
+from streamcf.ledger.links import Histories, histories, with_guests
+from streamcf.ledger.merge_graph import MergeGraph
 from streamcf.model.values import plain_values
+from streamcf.query.catalogue import CatalogueIndex
 from streamcf.store import layout
+from streamcf.store.event_pages import read_users
 from streamcf.store.records import Records
 
 _MOST_CELLS = 4_000_000
@@ -48,25 +50,28 @@ class UserProfile:
 
 
 class UserProfiles:
-    def __init__(self, records: Records, config: EventsConfig) -> None:
-        self._records, self._config = records, config
-        self._commit, self._dislike_below = records.head.commit, records.head.overview.dislike_below
+    """Users are given by their hashes, and several in ascending order."""
+
+    def __init__(self, records: Records, config: EventsConfig, catalogue: CatalogueIndex) -> None:
+        self._records, self._config, self._catalogue = records, config, catalogue
+        self._commit, self._basis = records.head.commit, _basis_of(records.head)
         self._known: dict[int, UserProfile] = {}
         self._held = 0
+        self._merges, self._merges_position = MergeGraph(), 0
 
     def follow(self) -> None:
         """Drop the users that the commits since the last call have changed."""
         head = self._records.head
         commits = range(self._commit + 1, head.commit + 1)
-        changes = [None]
-        if len(commits) < layout.CHANGES_KEPT and head.overview.dislike_below == self._dislike_below:
-            changes = self._records.rocks.get([layout.numbered(layout.CHANGES, commit) for commit in commits])
+        changes: list[bytes | None] = [None]
+        if len(commits) < layout.CHANGES_KEPT and _basis_of(head) == self._basis:
+            changes = self._records.get_many([layout.numbered(layout.CHANGES, commit) for commit in commits])
         if None in changes:
             self._known, self._held = {}, 0
         elif self._known:
             for user in np.frombuffer(b"".join(changes), np.uint64).tolist():  # type: ignore[arg-type]
                 self._known.pop(user, None)
-        self._commit, self._dislike_below = head.commit, head.overview.dislike_below
+        self._commit, self._basis = head.commit, _basis_of(head)
 
     def get(self, user: int) -> UserProfile:
         user_profile = self._known.get(user)
@@ -79,27 +84,29 @@ class UserProfiles:
         return user_profile
 
     def cells_of(self, users: Array) -> Cells:
-        return fold(self.histories(users), self._config.weights, self._dislike_below)[0]
+        scale = self._records.head.overview.scale
+        return fold(self.histories(users), self._config.weights, scale, self._catalogue.products)[0]
 
     def histories(self, users: Array) -> Histories:
-        return histories(users, self._rows_of)
+        return histories(users, self.rows_of(users), self.rows_of, self._upstream)
 
-    def _rows_of(self, users: Array) -> tuple[Array, Array]:
-        parts, loaded, bounds = [], -1, [0]
-        for user in users.tolist():
-            page = user >> (64 - layout.PAGE_BITS)
-            if page != loaded:
-                loaded, rows = page, self._records.page(page)
-            parts.append(_latest_versions(pick(rows, rows["user"] == user)))
-            bounds.append(bounds[-1] + len(parts[-1]))
-        return np.array(bounds), parts[0] if len(parts) == 1 else joined(parts)
+    def rows_of(self, users: Array) -> tuple[Array, Array]:
+        return read_users(self._records, users)
+
+    def rows_with_guests(self, users: Array) -> Array:
+        return with_guests(users, self.rows_of(users)[1], self.rows_of, self._upstream)
+
+    def _upstream(self, users: Array) -> Array:
+        """Only a long chain of merges calls for the graph, so most readers never load it."""
+        entries, restarted, self._merges_position = self._records.journal(
+            layout.MERGES, self._merges_position
+        )
+        if restarted:
+            self._merges = MergeGraph()
+        self._merges.add(np.frombuffer(b"".join(entries), np.uint64))
+        return self._merges.upstream(users)
 
 
-def _latest_versions(rows: Array) -> Array:
-    """The writer appends a version only if it supersedes the last, so the last stands."""
-    keys = rows["key"] + rows["kind"]
-    keys.sort()
-    if not np.count_nonzero(keys[1:] == keys[:-1]):
-        return rows
-    identities = zip(rows["key"].tolist(), rows["kind"].tolist(), strict=True)
-    return pick(rows, np.array(list({identity: row for row, identity in enumerate(identities)}.values())))
+def _basis_of(head: layout.Head) -> tuple[object, ...]:
+    """What every user's cells depend on."""
+    return head.overview.scale, head.regroupings

@@ -6,7 +6,7 @@ from pathlib import Path
 from rocksdict import SstFileWriter, WriteBatch
 
 from streamcf.kernels.arrays import Array
-from streamcf.store.records import rocks_options
+from streamcf.store.rocks import rocks_options
 
 
 class Changeset:
@@ -14,6 +14,7 @@ class Changeset:
 
     def __init__(self) -> None:
         self.size = 0  # bytes
+        self.changed_users: list[Array] = []  # the hashes of those whose history it changes
         self.ranges: list[tuple[bytes, bytes]] = []
         # A number stands for a run. Unlike a view of it, that gives the garbage collector nothing to do.
         self._values: dict[bytes, bytes | int | None] = {}

@@ -6,39 +6,45 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from rocksdict import AccessType, BottommostLevelCompaction, CompactOptions, IngestExternalFileOptions
+from rocksdict import BottommostLevelCompaction, CompactOptions, IngestExternalFileOptions
 
 from streamcf.kernels.arrays import Array
 from streamcf.store import layout
 from streamcf.store.changeset import Changeset
-from streamcf.store.folder import Mark, write_error
-from streamcf.store.records import Records, open_rocks
+from streamcf.store.folder import write_error
+from streamcf.store.mark import WriterMark
+from streamcf.store.records import Records
+from streamcf.store.rocks import damage_error, open_to_write
 
 _LOG_LIMIT = 24 * 2**20  # what a reader replays when it opens
 _ENTRY_COST = 4096  # what one more journal entry costs a new reader, in bytes' worth
 _MOST_CHANGES = 50_000  # beyond this many changed users, readers drop all they have cached
-_NOBODY = np.zeros(0, np.uint64)
 
 
 class Database(Records):
     """Not thread-safe: callers hold their generation's lock from the first change of `head` to `commit`."""
 
-    def __init__(self, path: Path, mark: Mark | None, create: bool = False) -> None:
+    def __init__(self, path: Path, mark: WriterMark | None, create: bool = False) -> None:
         self.path, self.mark = path, mark
         self._logged = 0
         self._incoming = path / "incoming.table"
         with self._writing(), self._moving_data():
             self._incoming.unlink(missing_ok=True)
-            super().__init__(open_rocks(path, AccessType.read_write(), create))
-            if mark:
-                mark.publish(self.head.commit)
+            super().__init__(open_to_write(path, create), path)
+            self.announce()
 
-    def commit(self, batch: Changeset, changed_users: Array = _NOBODY) -> None:
+    def announce(self) -> None:
+        """Tell readers of the last commit, if this generation is live."""
+        if self.mark:
+            self.mark.publish(self.head.commit, self.head.events_stored, self.head.erasures_stored)
+
+    def commit(self, batch: Changeset) -> None:
         """The commit order: one batch with the head, so with the offsets; the disk; then the mark."""
         head = self.head
         head.commit += 1
-        if len(changed_users) <= _MOST_CHANGES:
-            batch.put(layout.numbered(layout.CHANGES, head.commit), changed_users.tobytes())
+        if sum(map(len, batch.changed_users)) <= _MOST_CHANGES:
+            changed = b"".join(users.tobytes() for users in batch.changed_users)
+            batch.put(layout.numbered(layout.CHANGES, head.commit), changed)
         batch.delete(layout.numbered(layout.CHANGES, max(head.commit - layout.CHANGES_KEPT, 0)))
         head.bytes_written += batch.size
         batch.put(layout.HEAD, msgspec.msgpack.encode(head))
@@ -49,10 +55,13 @@ class Database(Records):
                 self.rocks.write(batch.as_batch())
                 self.rocks.flush_wal(True)  # unlike a synchronous write, this frees the GIL
             self._logged += batch.size
-        if self.mark:
-            self.mark.publish(head.commit)
+        self.announce()
         if self._logged > _LOG_LIMIT:
             self.flush()
+
+    def forget_changes(self, batch: Changeset) -> None:
+        """Drop the record of which users each commit changed, as a copy must, whose commits are its own."""
+        batch.delete_range(layout.CHANGES, layout.prefix_end(layout.CHANGES))
 
     def _add_table(self, batch: Changeset) -> None:
         """A large commit goes straight into a table: a third of the work of log, memory and flush."""
@@ -82,6 +91,11 @@ class Database(Records):
             if self.rocks.property_int_value("rocksdb.background-errors"):
                 raise OSError("RocksDB could not rewrite its tables; is the disk full?")
 
+    def retire_tables(self) -> None:
+        """Have readers open afresh, and so let go of the tables that a `scrub` has deleted."""
+        if self.mark:
+            self.mark.next_epoch()
+
     def append(self, batch: Changeset, name: str, entry: bytes, snapshot: Callable[[], bytes]) -> None:
         """Add an entry to a journal or, once its entries outweigh a snapshot, start again from one."""
         span = self.head.journals.get(name)
@@ -90,6 +104,14 @@ class Database(Records):
         else:
             batch.put(layout.numbered(layout.journal_prefix(name), span.end), entry)
             span.end, span.growth = span.end + 1, span.growth + len(entry) + _ENTRY_COST
+
+    def extend(self, batch: Changeset, name: str, entry: bytes) -> None:
+        """`append` for a journal whose snapshot is just its entries one after another. Once a commit."""
+        self.append(batch, name, entry, lambda: self.joined(name) + entry)
+
+    def append_item_names(self, batch: Changeset, names: list[str], first: int) -> None:
+        added = msgspec.msgpack.encode((first, names[first:]))
+        self.append(batch, layout.ITEM_NAMES, added, lambda: msgspec.msgpack.encode((0, names)))
 
     def restart(self, batch: Changeset, name: str, snapshot: bytes) -> None:
         span, prefix = self.head.journals.get(name, layout.JournalSpan()), layout.journal_prefix(name)
@@ -125,5 +147,7 @@ class Database(Records):
             yield
         except Exception as error:
             if type(error) is Exception or isinstance(error, OSError):  # rocksdict raises bare exceptions
+                if "Corruption" in str(error):
+                    raise damage_error(self.path.parent.parent, str(error)) from error
                 raise write_error(self.path.parent.parent, error) from error
             raise

@@ -1,17 +1,15 @@
-"""A store's folder: the pointer to the live generation, and the version mark that readers watch."""
+"""A store's folder: the pointer to the live generation, and writing small files safely."""
 
-import mmap
 import os
-import struct
+import stat
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from streamcf.errors import StoreError
 from streamcf.store.layout import FORMAT
-
-_MARK = struct.Struct("<QQ")
 
 
 class Pointer(msgspec.Struct):
@@ -33,7 +31,26 @@ class Folder:
         self.inbox = self.path / "inbox"
 
     def exists(self) -> bool:
-        return self.pointer_file.exists()
+        try:
+            return self.pointer_file.exists()
+        except OSError as error:
+            raise StoreError(f"cannot read {self.pointer_file}: {error.strerror}") from error
+
+    def create(self) -> None:
+        """Make the folders if need be, and close them to other accounts.
+
+        The owner may open a store to a group afterwards, but not to everyone.
+        """
+        settled = self.exists() and self.pointer().format == FORMAT
+        for path in (self.generations, self.inbox):
+            path.mkdir(parents=True, exist_ok=True)
+        for path in (self.path, self.pointer_file, self.generations, self.inbox):
+            # A mounted volume's top folder may belong to someone else; all that is in it is still closed.
+            with suppress(FileNotFoundError, PermissionError):
+                mode = stat.S_IMODE(path.stat().st_mode)
+                closed = mode & ~(0o077 if path == self.path and not settled else 0o007)
+                if closed != mode:
+                    path.chmod(closed)
 
     def pointer(self) -> Pointer:
         try:
@@ -57,41 +74,6 @@ class Folder:
         write_atomically(self.pointer_file, msgspec.json.encode(Pointer(FORMAT, secret, generation)))
 
 
-class Mark:
-    """Two counters in shared memory, so that a reader's check for news is a memory read.
-
-    `commit` is the last durable commit. `epoch` changes before and after the writer moves data from its
-    log to tables, restarts or switches generation: after any of those, RocksDB's catch-up can leave a
-    secondary instance stale or torn, and only a fresh one is right.
-    """
-
-    def __init__(self, folder: Folder, writable: bool = False) -> None:
-        with open(folder.mark_file, "a+b" if writable or not folder.mark_file.exists() else "rb") as file:
-            if file.seek(0, os.SEEK_END) < _MARK.size:
-                file.write(bytes(_MARK.size))
-                file.flush()
-            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-            self.memory = mmap.mmap(file.fileno(), _MARK.size, access=access)
-            self._path, self._file = folder.mark_file, os.fstat(file.fileno())
-
-    def orphaned(self) -> bool:
-        """Whether its store was deleted, moved or replaced. While mapped, no file can reuse its inode."""
-        try:
-            return not os.path.samestat(self._file, self._path.stat())
-        except OSError:
-            return True
-
-    def read(self) -> tuple[int, int]:
-        """The epoch and the commit."""
-        return _MARK.unpack(self.memory[:])
-
-    def publish(self, commit: int) -> None:
-        self.memory[8:] = commit.to_bytes(8, "little")
-
-    def next_epoch(self) -> None:
-        self.memory[:8] = (self.read()[0] + 1).to_bytes(8, "little")
-
-
 def new_generation_name() -> str:
     return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(4).hex()
 
@@ -100,7 +82,7 @@ def write_atomically(path: Path, data: bytes) -> None:
     """After this, even a power cut leaves the whole file; before its end, none of it."""
     partial = path.with_name(path.name + ".partial")
     try:
-        with open(partial, "wb") as file:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o660)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

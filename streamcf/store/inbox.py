@@ -12,6 +12,7 @@ from streamcf.events.batch import Batch
 from streamcf.store.folder import Folder, write_atomically
 
 EVENTS = "events"  # a batch, unanswered
+_DAMAGED = ".damaged"  # the ending of a message that was set aside
 _FORGOTTEN_AFTER = 600  # seconds until an unread answer or a half-written message is litter
 
 
@@ -34,6 +35,8 @@ def waiting(folder: Folder) -> list[Path]:
     messages = []
     for name in sorted(os.listdir(folder.inbox)):
         path = folder.inbox / name
+        if path.suffix == _DAMAGED:
+            continue
         if path.suffix not in (".partial", ".answer"):
             messages.append(path)
             continue
@@ -41,6 +44,38 @@ def waiting(folder: Folder) -> list[Path]:
             if time.time() - path.stat().st_mtime > _FORGOTTEN_AFTER:
                 path.unlink()
     return messages
+
+
+def waiting_posts(folder: Folder) -> list[Path]:
+    """The batches that were acknowledged but that the writer has yet to take, oldest first."""
+    return sorted(folder.inbox.glob(f"*.{EVENTS}"))
+
+
+def read_posts(folder: Folder) -> dict[str, bytes]:
+    bodies = {}
+    for path in waiting_posts(folder):
+        with suppress(FileNotFoundError):
+            bodies[path.name] = path.read_bytes()
+    return bodies
+
+
+def sent_at(message: Path) -> float:
+    stamp = message.name.partition("-")[0]
+    return int(stamp) / 1e9 if stamp.isdecimal() else time.time()
+
+
+def set_aside(message: Path) -> Path:
+    aside = message.rename(message.with_name(message.name + _DAMAGED))
+    aside.touch()
+    return aside
+
+
+def drop_damaged(folder: Folder, before: float) -> None:
+    """Delete the messages that were set aside before some time, since they may hold personal data."""
+    for path in folder.inbox.glob(f"*{_DAMAGED}"):
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime < before:
+                path.unlink()
 
 
 def answer_to(message: Path) -> Path:

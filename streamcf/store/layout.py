@@ -1,4 +1,4 @@
-"""The keys and records of a generation. All of this is format 1, which every later release must open."""
+"""The keys and records of a generation. A change here is a change of format, and needs a migration."""
 
 import time
 from typing import Any
@@ -9,13 +9,15 @@ from msgspec import Struct, field
 
 from streamcf.events.kinds import NO_TIME
 from streamcf.kernels.arrays import Array
+from streamcf.ledger.rating_scale import RatingScale
+from streamcf.store.membership import Membership
 
-FORMAT = 1
+FORMAT = 2
 
 HEAD = b"h"  # `Head`, part of every commit
-PAGES = b"e"  # page, chunk -> ledger rows
+PAGES = b"p"  # page, then a bucket or a chunk -> rows; see `event_pages`
 CATALOGUE = b"i"  # item -> its catalogue entry
-REJECTIONS = b"r"  # serial number -> `Rejection`
+REJECTIONS = b"r"  # serial number -> `Rejection`, without what `payloads` holds
 CHANGES = b"c"  # commit -> the hashes of the users whose history it changed
 JOURNALS = b"j"  # name, serial number -> an entry
 LISTS = b"l"  # model, item -> a neighbour list
@@ -23,17 +25,21 @@ LISTS = b"l"  # model, item -> a neighbour list
 # Journals. Each model's table is one too.
 ITEM_NAMES = "items"  # (the first item's number, ids)
 USER_NAMES = "users"  # ids, each followed by NUL
+SOURCES = "sources"  # where events came from, numbered from 1, each followed by NUL
+MERGES = "merges"  # the hashes of a guest and its target, for each merge
 LABELS = "labels"  # {item: (title, categories)}
 OFFERS = "offers"  # a table of the columns below
 ITEM_ORDER = "order"  # the first items' numbers, sorted by id
 DEMAND = "demand"  # a table, see `model.demand`
-EVENT_JOURNALS = (ITEM_NAMES, USER_NAMES, LABELS, OFFERS)
+EVENT_JOURNALS = (ITEM_NAMES, USER_NAMES, SOURCES, MERGES, LABELS, OFFERS)
 
-LISTED, UNAVAILABLE, PRICED, PRICE = range(OFFER_COLUMNS := 4)
+LISTED, UNAVAILABLE, PRICED, PRICE, PRODUCT = range(OFFER_COLUMNS := 5)  # for `PRODUCT`, see `products_of`
 ROW_FACTOR, COLUMN_FACTOR, MEAN, FINGERPRINT = range(MODEL_COLUMNS := 4)
 
-PAGE_BITS = 15  # a user's page is the top bits of their hash
-CHUNK_BITS = 40
+PAGE_BITS = 12  # a user's page is so many of the top bits of their hash
+BUCKET_BITS = 20
+PAGE_SHIFT = 40  # in a key's number, the page stands above the flag for a chunk and the chunk's number
+CHUNK = 1 << 39
 CHANGES_KEPT = 256
 
 
@@ -49,8 +55,8 @@ def all_numbered(prefix: bytes, numbers: Array) -> list[bytes]:
     return spelled
 
 
-def chunk_keys(pages: Array, chunks: Array) -> list[bytes]:
-    return all_numbered(PAGES, pages << CHUNK_BITS | chunks)
+def chunk_key(page: int, chunk: int) -> bytes:
+    return numbered(PAGES, page << PAGE_SHIFT | CHUNK | chunk)
 
 
 def journal_prefix(name: str) -> bytes:
@@ -93,70 +99,59 @@ class Overview(Struct):
     """Figures over all users, as of the last compaction."""
 
     users: int = 0
-    erased: int = 0  # events that are still in the ledger but that a `forget` hides
+    erased: int = 0  # events that are still stored but that a `forget` hides
     now: int = NO_TIME
-    dislike_below: float = 3.0
+    scale: RatingScale = field(default_factory=RatingScale)
     lowest_rating: float = 0.0
     highest_rating: float = 0.0
 
 
-class Holding(Struct, frozen=True, array_like=True):
-    """The shares of the items whose lists a member of a cluster computes."""
+class ErasureState(Struct):
+    since: float | None = None  # when the first event that may call for a purge was stored
+    requests: int = 0
+    scrub_due: bool = False  # purged data may linger in old tables
 
-    shares: int = 0  # how many there are
-    owned: tuple[int, ...] = ()
-
-
-class Received(Struct, frozen=True, array_like=True):
-    """What a replica has of one share; see `cluster.messages`."""
-
-    term: int = 0
-    whole: bool = False  # this term has sent every list
-    covered: int = 0
-    exact: bool = False
-    settled: bool = False
-
-
-class Membership(Struct, omit_defaults=True):
-    """A store's part in a cluster, as of its stored lists."""
-
-    origin: str = ""  # see `cluster.origin`
-    holding: Holding | None = None  # None outside a cluster, where it is everything
-    source: list[str] = field(default_factory=list)  # names the model topic that a replica's lists are from
-    positions: dict[str, Any] = field(default_factory=dict)  # in that topic
-    received: dict[int, Received] = field(default_factory=dict)
-    extras: dict[str, dict[str, Any]] = field(default_factory=dict)  # by model, those that builders fitted
+    def request(self) -> None:
+        self.since = self.since or time.time()
+        self.requests += 1
 
 
 class Head(Struct):
+    """The small state of a generation. Each group of fields has one owner in the writer, named above it."""
+
+    # `Database`
     commit: int = 0
+    journals: dict[str, JournalSpan] = field(default_factory=dict)
+    bytes_written: int = 0
+    # `Generation`
     config: bytes = b"{}"  # JSON
     built_for: bytes = b""  # the parts of it that the lists depend on, with the built-in models spelled out
-    journals: dict[str, JournalSpan] = field(default_factory=dict)
-    streams: list[str] = field(default_factory=lambda: [""])
-    positions: dict[str, Any] = field(default_factory=dict)
     gauges: dict[str, Any] = field(default_factory=dict)
-    events: int = 0
+    # `EventLog`
+    positions: dict[str, Any] = field(default_factory=dict)
     items: int = 0
+    events: int = 0
+    events_stored: int = 0  # ever, so that a repair can say how many were lost
+    erasures_stored: int = 0
+    pending_since: float | None = None  # when the first event that the lists lack was stored
+    slow_pending: bool = False  # the figures on the slow schedule lack some events
+    # `CatalogueWriter`
+    regroupings: int = 0  # how often an item has come to count for another product
+    # `Rejections`
     rejected: int = 0
     rejected_from_kafka: int = 0
     rejection_serial: int = 0
+    # `ModelUpdater`
     overview: Overview = field(default_factory=Overview)
     models: dict[str, ModelState] = field(default_factory=dict)
-    membership: Membership = field(default_factory=Membership)
-    pending_since: float | None = None  # when the first event that the lists lack was stored
-    slow_pending: bool = False  # the figures on the slow schedule lack some events
-    erasure_since: float | None = None  # when the first event that may call for a purge was stored
-    purge_requests: int = 0
-    scrub_due: bool = False  # purged data may linger in old files
+    rankers: dict[str, bytes] = field(default_factory=dict)  # fitted weights by name, kept by a rebuild
     compactions: int = 0
     compaction_seconds: float = 0.0
     compacted_at: float | None = None
-    bytes_written: int = 0
-
-    def request_purge(self) -> None:
-        self.erasure_since = self.erasure_since or time.time()
-        self.purge_requests += 1
+    # `writer.erasure`, at the request of `EventLog`
+    erasure: ErasureState = field(default_factory=ErasureState)
+    # `ShardAccess`
+    membership: Membership = field(default_factory=Membership)
 
 
 decode_head = msgspec.msgpack.Decoder(Head).decode

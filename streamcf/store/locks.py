@@ -26,8 +26,7 @@ class WriterLock:
     def __init__(self, folder: Folder) -> None:
         note = folder.path / "writer.txt"
         try:
-            for path in (folder.generations, folder.inbox):
-                path.mkdir(parents=True, exist_ok=True)
+            folder.create()
             self._lock = FileLock(folder.path / "writer.lock", thread_local=False)
             self._lock.acquire(timeout=0.1)
             self._note = note.open("wb", buffering=0)
@@ -42,7 +41,7 @@ class WriterLock:
         """For those who wait on this writer. It fits the note's first block, so a full disk has room."""
         self._tell(_FAILED + (str(error) or type(error).__name__)[:500])
 
-    def release(self) -> None:
+    def close(self) -> None:
         with self._note, suppress(OSError):
             self._note.truncate(0)
         self._lock.release()

@@ -6,81 +6,58 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from rocksdict import (
-    AccessType,
-    BlockBasedOptions,
-    DBCompactionStyle,
-    DBCompressionType,
-    Options,
-    Rdict,
-    ReadOptions,
-)
+from rocksdict import Rdict
 
 from streamcf.events.batch import Rejection
-from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.arrays import grown
 from streamcf.ledger.catalogue import Entry
 from streamcf.ledger.items import ItemNames
-from streamcf.ledger.rows import ROW
 from streamcf.store import layout
+from streamcf.store.payloads import Payloads
+from streamcf.store.rocks import read_error, reading
 
-
-def rocks_options() -> Options:
-    options, table = Options(raw_mode=True), BlockBasedOptions()
-    table.set_bloom_filter(10, False)
-    options.set_block_based_table_factory(table)
-    # Fresh tables are written at once, under the writer's lock; they are compressed as they merge.
-    options.set_compression_type(DBCompressionType.none())
-    options.set_compaction_style(DBCompactionStyle.universal())
-    options.set_level_zero_file_num_compaction_trigger(8)
-    options.set_write_buffer_size(2**35)  # RocksDB must never flush on its own: see `Mark`
-    options.set_arena_block_size(2**20)
-    options.set_max_open_files(-1)  # a reader keeps its tables even after the writer deletes them
-    options.set_max_file_opening_threads(1)
-    options.set_keep_log_file_num(2)
-    options.set_max_log_file_size(2**21)
-    options.set_max_manifest_file_size(2**22)
-    options.set_stats_dump_period_sec(0)
-    return options
-
-
-def open_rocks(path: Path, access: AccessType, create: bool = False) -> Rdict:
-    options = rocks_options()
-    options.create_if_missing(create)
-    options.set_bottommost_compression_type(DBCompressionType.lz4())
-    # Unless told, rocksdict takes a column family's options from the last run, less the bloom filter.
-    rocks, reading = Rdict(str(path), options, {"default": options}, access), ReadOptions()
-    # Whatever is read twice is cached in a handier form.
-    reading.fill_cache(False)  # type: ignore[call-arg]
-    rocks.set_read_options(reading)
-    return rocks
+_PIECE_BYTES = 2**23
 
 
 class Records:
-    def __init__(self, rocks: Rdict) -> None:
+    def __init__(self, rocks: Rdict, path: Path) -> None:
         self.rocks: Any = rocks
+        self.path = path
         self.head = self.read_head()
 
     def read_head(self) -> layout.Head:
-        stored = self.rocks.get(layout.HEAD)
+        stored = self.get(layout.HEAD)
         return layout.Head() if stored is None else layout.decode_head(stored)
 
+    def get(self, key: bytes) -> bytes | None:
+        return self.get_many([key])[0]
+
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        try:
+            return self.rocks.get(keys)  # type: ignore[no-any-return]
+        except Exception as error:  # rocksdict raises bare exceptions
+            raise read_error(self.path.parent.parent, error) from error
+
     def scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        for keys, values in self.scan_pieces(prefix):
+            yield from zip(keys, values, strict=True)
+
+    def scan_pieces(self, prefix: bytes) -> Iterator[tuple[list[bytes], list[bytes]]]:
+        """The keys with a prefix and their values, in order, a few megabytes at a time."""
         cursor = self.rocks.iter()
         cursor.seek(prefix)
-        while cursor.valid() and (key := cursor.key()).startswith(prefix):
-            yield key, cursor.value()
-            cursor.next()
-        cursor.status()
-
-    def page(self, page: int) -> Array:
-        """A page's rows in the order written, older versions of events included."""
-        first, chunks = page << layout.CHUNK_BITS, list[bytes]()
         while True:
-            wanted = range(first + len(chunks), first + 2 * len(chunks) + 2)
-            found = self.rocks.get([layout.numbered(layout.PAGES, chunk) for chunk in wanted])
-            chunks += filter(None, found)
-            if found[-1] is None:
-                return np.frombuffer(bytearray().join(chunks), ROW)
+            keys, values, size = [], [], 0
+            with reading(self.path.parent.parent):
+                while size < _PIECE_BYTES and cursor.valid() and (key := cursor.key()).startswith(prefix):
+                    keys.append(key)
+                    values.append(cursor.value())
+                    size += len(values[-1]) + 100
+                    cursor.next()
+                cursor.status()
+            if not keys:
+                return
+            yield keys, values
 
     def journal(self, name: str, position: int = 0) -> tuple[list[bytes], bool, int]:
         """The entries from `position` on, whether they begin with a snapshot, and the next position."""
@@ -88,8 +65,11 @@ class Records:
         if span is None or span.end == position:
             return [], False, position
         prefix, first = layout.journal_prefix(name), max(span.first, position)
-        entries = self.rocks.get([layout.numbered(prefix, entry) for entry in range(first, span.end)])
+        entries: Any = self.get_many([layout.numbered(prefix, entry) for entry in range(first, span.end)])
         return entries, first == span.first, span.end
+
+    def joined(self, name: str) -> bytes:
+        return b"".join(self.journal(name)[0])
 
     def follow_items(self, items: ItemNames, position: int = 0) -> int:
         entries, _, end = self.journal(layout.ITEM_NAMES, position)
@@ -102,10 +82,22 @@ class Records:
         return end
 
     def user_names(self) -> list[str]:
-        return b"".join(self.journal(layout.USER_NAMES)[0]).decode().split("\0")[:-1]
+        return _split(self.joined(layout.USER_NAMES))
+
+    def user_name_pieces(self) -> Iterator[list[str]]:
+        """`user_names` a few at a time, as a string for every user at once is much memory."""
+        names, begin = self.joined(layout.USER_NAMES), 0
+        while begin < len(names):
+            end = names.index(0, min(begin + 2**18, len(names) - 1)) + 1
+            yield _split(names[begin:end])
+            begin = end
+
+    def sources(self) -> list[str]:
+        """Where events came from, by number. The first stands for `Engine.ingest`."""
+        return ["", *_split(self.joined(layout.SOURCES))]
 
     def catalogue_entry(self, item: int) -> Entry:
-        stored = self.rocks.get(layout.numbered(layout.CATALOGUE, item))
+        stored = self.get(layout.numbered(layout.CATALOGUE, item))
         return {} if stored is None else _decode_entry(stored)
 
     def catalogue(self) -> dict[int, Entry]:
@@ -113,10 +105,20 @@ class Records:
 
     def rejections(self) -> dict[int, Rejection]:
         """By serial number, oldest first."""
-        stored = self.scan(layout.REJECTIONS)
-        return {
-            int.from_bytes(key[1:]): msgspec.msgpack.decode(value, type=Rejection) for key, value in stored
-        }
+        payloads, found = Payloads(self.path), {}
+        for key, value in self.scan(layout.REJECTIONS):
+            serial = int.from_bytes(key[1:])
+            found[serial] = payloads.completed(serial, msgspec.msgpack.decode(value, type=Rejection))
+        return found
+
+
+def terminated(names: list[str]) -> bytes:
+    """Names as a journal holds them."""
+    return "\0".join([*names, ""]).encode()
+
+
+def _split(names: bytes) -> list[str]:
+    return names.decode().split("\0")[:-1]
 
 
 class Table:

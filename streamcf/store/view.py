@@ -3,18 +3,22 @@
 import os
 import time
 from contextlib import closing
-from tempfile import TemporaryDirectory
+from itertools import count
 from typing import Any
 
 import msgspec
-from rocksdict import AccessType
 
 from streamcf.config import Config, parse_config
 from streamcf.errors import StoreError
-from streamcf.store.folder import Folder, Mark
-from streamcf.store.records import Records, open_rocks
+from streamcf.store import inbox
+from streamcf.store.folder import Folder
+from streamcf.store.mark import Mark, read_mark
+from streamcf.store.records import Records
+from streamcf.store.rocks import Links, damage_error, read_error
 
-_PATIENCE = 10.0  # seconds of failed attempts to open
+_PATIENCE = 10.0  # seconds of attempts to open a store that keeps changing
+_CERTAINTY = 1.0  # seconds of failed attempts to open a store that stands still
+_LEAST_ATTEMPTS = 10  # however long they take, as on a machine that stalls
 _LOOK_PERIOD = 0.01  # seconds between checks that the folder still holds the same store
 
 
@@ -36,7 +40,7 @@ class View(Records):
         self.pointer = self.folder.pointer()
         self._mark = Mark(self.folder)
         self._epoch, self._seen, self._look_at = -1, b"", 0.0
-        self._logs = TemporaryDirectory(prefix="streamcf-reader-")
+        self._links: Links | None = None
         self._open()
 
     @property
@@ -46,6 +50,10 @@ class View(Records):
 
     def outdated(self) -> bool:
         return self._mark.memory[:] != self._seen or (time.monotonic() > self._look_at and self._replaced())
+
+    def holds_old_files(self) -> bool:
+        """Whether the writer may have deleted files that this view keeps open."""
+        return self._mark.read()[0] != self._epoch
 
     def advance(self) -> None:
         """Move to the latest commit, which may be in another generation, or another store in this place."""
@@ -68,7 +76,8 @@ class View(Records):
 
     def close(self) -> None:
         self.rocks = None
-        self._logs.cleanup()
+        if self._links:
+            self._links.close()
 
     def _replaced(self) -> bool:
         """Only a stat shows this, so a "no" stands for a moment."""
@@ -79,39 +88,56 @@ class View(Records):
 
     def _open(self) -> None:
         """Open afresh, and again if the writer moved or deleted files meanwhile."""
-        deadline = time.monotonic() + _PATIENCE
-        while True:
+        began = moved = time.monotonic()
+        for attempt in count():
             seen = self._mark.memory[:]
             epoch, commit = self._mark.read()
             pointer = self.folder.pointer()
-            path, problem = self.folder.generations / pointer.generation, "it keeps changing"
+            path = self.folder.generations / pointer.generation
             try:
-                opened = Records(open_rocks(path, AccessType.secondary(self._logs.name)))
+                links = Links(path)
+                opened = Records(links.follow(), path)
             except Exception as error:
-                problem = str(error)
+                problem = error if isinstance(error, StoreError) else read_error(self.folder.path, error)
             else:
-                # A mark that stays ahead was copied with the folder, or outlived a power cut.
-                whole = opened.head.commit >= commit or time.monotonic() > deadline - _PATIENCE + 1
-                if self._mark.read()[0] == epoch and whole:
-                    self.rocks, self.head = opened.rocks, opened.head
+                if self._mark.read()[0] == epoch and opened.head.commit >= commit:
+                    self.close()
+                    self.rocks, self.head, self.path, self._links = opened.rocks, opened.head, path, links
                     self.pointer, self._epoch, self._seen = pointer, epoch, seen
                     return
-            if time.monotonic() > deadline:
-                raise StoreError(f"cannot open the store at {self.folder.path}: {problem}")
+                lost = commit - opened.head.commit
+                problem = damage_error(
+                    self.folder.path, f"its last {lost:,} acknowledged writes cannot be read"
+                )
+            if self._mark.memory[:] != seen:
+                moved = time.monotonic()
+                problem = StoreError(f"cannot open the store at {self.folder.path}: it keeps changing")
+            if attempt >= _LEAST_ATTEMPTS and time.monotonic() > min(began + _PATIENCE, moved + _CERTAINTY):
+                raise problem
             time.sleep(0.002)
 
 
 def status_of(view: View) -> dict[str, Any]:
-    head = view.head
+    head, mark, posts = view.head, read_mark(view.folder), inbox.waiting_posts(view.folder)
     models = {
         name: msgspec.structs.asdict(model) | {"lists": head.models[name].lists if name in head.models else 0}
         for name, model in stored_config(view).active_models.items()
     }
-    plain = ("rejected", "items", "positions", "gauges", "compactions", "compaction_seconds", "compacted_at")
+    gauges = dict(head.gauges)
+    if "lag" in gauges and not mark.lag_is_known:
+        gauges |= {"lag": None, "kafka_connected": 0}
+    now = time.time()
+    oldest = min([head.pending_since or now, *map(inbox.sent_at, posts[:1])])
+    plain = ("rejected", "items", "positions", "compactions", "compaction_seconds", "compacted_at")
     return {
         "events": head.events - head.overview.erased,
         "users": head.overview.users,
         **{name: getattr(head, name) for name in (*plain, "pending_since", "bytes_written")},
+        "writer": mark.writer,
+        "writer_up": mark.writer == "running",
+        "waiting_posts": len(posts),
+        "list_age_seconds": max(now - oldest, 0.0),
+        "gauges": gauges,
         "models": models,
         "generation": view.pointer.generation,
         "format": view.pointer.format,

@@ -11,11 +11,14 @@ from streamcf.errors import InputError
 from streamcf.events.batch import Batch
 from streamcf.events.parse import from_objects
 from streamcf.store.folder import Folder
-from streamcf.writer.event_writer import Receipt
-from streamcf.writer.generation import Generation
+from streamcf.store.mark import HEARTBEAT_PERIOD
 from streamcf.writer.inbox_handler import InboxHandler
+from streamcf.writer.receipt import Receipt, Totals
 from streamcf.writer.schedule import keep_compacting
+from streamcf.writer.shards import ShardAccess
 from streamcf.writer.writer import Writer
+
+_DEADLINE_PERIOD = 0.5  # seconds between looks for personal data whose time is up
 
 
 class Engine:
@@ -27,36 +30,42 @@ class Engine:
 
     def __init__(self, store: str | os.PathLike[str], config: ConfigSource = None) -> None:
         sections = load_config(config)
-        self._seat = Writer(Folder(store), sections)
-        self._desk = InboxHandler(self._seat)
+        self._writer = Writer(Folder(store), sections)
+        self._inbox = InboxHandler(self._writer)
         self._stopping = threading.Event()
         self._threads: dict[str, threading.Thread] = {}
         self._failure: BaseException | None = None
         self._closed = False
         try:
-            self._desk.read()
+            self._inbox.read()
         except BaseException:
-            self._seat.close()
+            self._writer.close()
             raise
-        self._spawn("inbox", self._desk.attend)
+        self._spawn("inbox", self._inbox.attend)
+        self._spawn("erasure", partial(_repeat, self._writer.keep_deadlines, _DEADLINE_PERIOD))
+        self._spawn("heartbeat", partial(_repeat, self._writer.beat, HEARTBEAT_PERIOD))
 
     @property
     def config(self) -> Config:
-        return self.live.config
+        return self._writer.live.config
 
     @property
     def generation(self) -> str:
         """Changes when a replay is switched in, and with it `positions` and `config`."""
-        return self.live.name
+        return self._writer.live.name
 
     @property
-    def live(self) -> Generation:
-        """For a cluster's member, which passes lists in and out of it."""
-        return self._seat.live
+    def totals(self) -> Totals:
+        """What became of the events that it has taken since it opened, from every source."""
+        return self._writer.totals
+
+    def shards(self) -> ShardAccess:
+        """For a member of a cluster, which passes lists in and out."""
+        return ShardAccess(self._writer.live)
 
     @property
     def positions(self) -> dict[str, Any]:
-        return self.live.positions
+        return self._writer.live.positions
 
     def ingest(self, events: Any) -> Receipt:
         """Store dicts, or a pandas, Polars or Arrow table, durably. Bad events are rejected."""
@@ -73,29 +82,28 @@ class Engine:
         self, batch: Batch, positions: Mapping[str, Any] | None = None, generation: str | None = None
     ) -> Receipt:
         """Store a batch, and in the same commit the positions in its source that it was read up to."""
-        return self._seat.ingest(batch, positions, generation)
+        return self._writer.ingest(batch, positions, generation)
 
     def compact(self) -> None:
         """On return, every list is exact and visible to readers."""
-        self._desk.read()
-        self._seat.compact(slow=True)
+        self._inbox.read()
+        self._writer.compact(slow=True)
 
     def refresh(self) -> None:
         """What the periodic compactor does: `compact`, less the figures on the slow schedule."""
-        self._seat.compact(slow=False)
+        self._writer.compact(slow=False)
 
     def purge(self) -> None:
         """Take forgotten users off the disk now, rather than within `erase_within`."""
-        self._seat.compact(slow=True, purge=True)
+        self._writer.purge()
 
     def report(self, **gauges: Any) -> None:
         """Numbers for readers' `status`, such as a consumer's lag."""
-        with self._seat.gate:
-            self.live.report(gauges)
+        self._writer.report(gauges)
 
     def start(self) -> Self:
         """Compact periodically until `close`."""
-        self._spawn("compactor", partial(keep_compacting, self._seat))
+        self._spawn("compactor", partial(keep_compacting, self._writer))
         return self
 
     def check(self) -> None:
@@ -112,13 +120,13 @@ class Engine:
         try:
             for thread in self._threads.values():
                 thread.join()
-            if settle and not self.live.failed:
+            if settle and not self._writer.live.failed:
                 self.compact()
-                if self.live.database.head.erasure_since is not None:
+                if self._writer.live.database.head.erasure.since is not None:
                     self.purge()
-                self._seat.sweep()
+                self._writer.sweep()
         finally:
-            self._seat.close()
+            self._writer.close(failed=self._failure is not None)
         if settle:
             self.check()
 
@@ -135,8 +143,13 @@ class Engine:
             except BaseException as error:
                 self._failure = self._failure or error
                 self._stopping.set()
-                self._seat.lock.announce_failure(error)
+                self._writer.lock.announce_failure(error)
 
         if name not in self._threads:
             self._threads[name] = threading.Thread(target=run, name=f"streamcf-{name}", daemon=True)
             self._threads[name].start()
+
+
+def _repeat(task: Callable[[], None], period: float, stopping: threading.Event) -> None:
+    while not stopping.wait(period):
+        task()

@@ -1,116 +1,262 @@
-"""One generation open for writing: its ledger, its models and its RocksDB."""
+"""One generation open for writing. It holds the locks and makes every commit; its parts do neither."""
 
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamcf.config import parse_config
+from streamcf.config.section import seconds
 from streamcf.errors import StoreError
-from streamcf.events.batch import Batch
+from streamcf.events import kinds
+from streamcf.events.batch import Batch, Ids
+from streamcf.events.parse import within_scale
+from streamcf.kernels.arrays import Array
+from streamcf.ledger.encoding import encode
+from streamcf.ledger.items import ItemNames
+from streamcf.ledger.links import Histories
+from streamcf.ledger.rows import pick
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
-from streamcf.store.folder import Mark
-from streamcf.store.layout import Membership
-from streamcf.writer.event_writer import EventWriter, Receipt
-from streamcf.writer.model_update import Builder
-from streamcf.writer.upkeep import Upkeep
+from streamcf.store.event_pages import buckets_in, page_of_bucket
+from streamcf.store.mark import WriterMark
+from streamcf.store.membership import Membership
+from streamcf.writer.catalogue_writer import CatalogueWriter
+from streamcf.writer.event_log import EXPIRED, EventLog, stored
+from streamcf.writer.model_update import ModelUpdater, Work
+from streamcf.writer.names import Sources, UserNames
+from streamcf.writer.ownership import Ownership
+from streamcf.writer.receipt import Receipt
+from streamcf.writer.rejections import Rejections
+
+_REWRITE_ROWS = 400_000  # in one commit, for which ingestion waits
+_RETENTION_STEPS = 16  # the cutoff moves in steps, since each one has every user summed afresh
 
 
 class Generation:
-    """Ingestion and compaction may run in different threads."""
+    """Ingestion, compaction and erasure may each run in a thread of their own.
+
+    Its locks are taken in this order: `erasing`, `compacting`, then the one behind `locked` and
+    `transaction`, which guards the parts, the head and each commit.
+    """
 
     def __init__(
         self,
         path: Path,
         secret: int,
         sections: Mapping[str, Any],
-        mark: Mark | None = None,
+        mark: WriterMark | None = None,
         create: bool = False,
     ) -> None:
-        self.name = path.name
-        self.lock = threading.Lock()  # guards the ledger, the head and each commit
-        self.compacting = threading.RLock()
+        self.name, self.secret = path.name, secret
+        self.erasing, self.compacting, self._lock = threading.RLock(), threading.RLock(), threading.Lock()
         self._failure: BaseException | None = None
         self.database = Database(path, mark, create)
         try:
-            self._open(secret, sections)
+            self._open(sections)
         except BaseException:
             self.database.close()
             raise
 
-    def _open(self, secret: int, sections: Mapping[str, Any]) -> None:
-        head = self.database.head
-        remembered = msgspec.json.decode(head.config)
-        self.config = parse_config({**remembered, **sections})
-        self._spelled = msgspec.json.encode(self.config)
-        role = self.config.cluster.role
-        basis = msgspec.json.encode((self.config.active_models, self.config.events, role))
-        if basis != head.built_for:
+    def _open(self, sections: Mapping[str, Any]) -> None:
+        database, head = self.database, self.database.head
+        config = self.config = parse_config({**msgspec.json.decode(head.config), **sections})
+        self._config_json = msgspec.json.encode(config)
+        role, retention = config.cluster.role, config.events.retention
+        built_for = msgspec.json.encode((config.active_models, config.events, role))
+        outdated = built_for != head.built_for
+        if outdated:
             head.membership = Membership("" if role == "single" else head.membership.origin)
-        self.recorder = EventWriter(self.database, secret)
-        self.builder = Builder(self.recorder, self.config, self.lock)
-        self.upkeep = Upkeep(self.recorder, self.config.events, self.lock)
+        self._retention = 0 if retention is None else int(seconds(retention) * kinds.SECOND)
+        self.items = ItemNames()
+        database.follow_items(self.items)
+        self.log = EventLog(database, self.items, expires=retention is not None)
+        self.sources = Sources(database)
+        self.user_names = UserNames(database, self.log.users, self.secret)
+        self.catalogue = CatalogueWriter(database, self.items, self.log)
+        self.rejections = Rejections(database, self.secret, self.log.names_forgotten_user)
+        self.updater = ModelUpdater(database, config)
+        self.ownership = Ownership(self.items.names, head.membership.holding, alone=role == "single")
+        self.covered: dict[str, Any] = {}  # the stored lists have at least the events before these positions
         head.gauges = {} if role == "single" else {"ready": 0}
-        if basis != head.built_for and head.events:
-            head.built_for = basis
+        head.built_for = built_for
+        if outdated and head.events:
             self.compact(slow=True, force=True)  # the new configuration and its lists land together
         else:
-            head.config, head.built_for = self._spelled, basis
-            self.database.commit(Changeset())
+            with self.transaction():
+                head.config = self._config_json
+            self._expire()
 
-    def ingest(self, batch: Batch, positions: Mapping[str, Any] | None = None) -> Receipt:
-        with self.lock, self.guarded():
-            return self.recorder.record(batch, positions)
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """For reading the parts."""
+        with self._lock:
+            self._require_working()
+            yield
 
-    @property
-    def positions(self) -> dict[str, Any]:
-        with self.lock:
-            return dict(self.database.head.positions)
-
-    def report(self, gauges: Mapping[str, Any]) -> None:
-        with self.lock, self.guarded():
-            head = self.database.head
-            if head.gauges | dict(gauges) != head.gauges:
-                head.gauges.update(gauges)
-                self.database.commit(Changeset())
-
-    def compact(self, slow: bool, force: bool = False) -> None:
-        with self.compacting, self.guarded():
-            head = self.database.head
-            self.upkeep.expire()
-            moved = self.builder.ownership.wanted is not head.membership.holding
-            if force or moved or head.pending_since is not None or (slow and head.slow_pending):
-                self.builder.compact(slow, self._spelled)
-            self.upkeep.join_chunks()
-
-    def purge(self) -> None:
-        with self.compacting, self.guarded():
-            self.compact(slow=True)  # first, so that the scrub takes the old lists too
-            self.upkeep.purge()
-            self.compact(slow=False)
-
-    @property
-    def failed(self) -> bool:
-        return self._failure is not None
+    @contextmanager
+    def transaction(self, batch: Changeset | None = None) -> Iterator[Changeset]:
+        """For changing the parts. When the block ends, the batch and the head are committed as one."""
+        with self._lock, self.guarded():
+            batch = batch or Changeset()
+            yield batch
+            self.log.stage_item_names(batch)
+            self.database.commit(batch)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """After a failure in mid-change, memory is ahead of the disk, so nothing more may be written."""
-        if self._failure is not None:
-            cause = str(self._failure) or type(self._failure).__name__
-            raise StoreError(f"the writer has stopped: {cause}") from self._failure
+        self._require_working()
         try:
             yield
         except BaseException as error:
             self._failure = self._failure or error
             raise
 
+    def wait_for_commit(self) -> None:
+        with self._lock:
+            pass
+
+    @property
+    def failed(self) -> bool:
+        return self._failure is not None
+
+    @property
+    def positions(self) -> dict[str, Any]:
+        with self._lock:
+            return dict(self.database.head.positions)
+
+    def ingest(self, events: Batch, positions: Mapping[str, Any] | None = None) -> Receipt:
+        """Store a batch, its rejections and the positions that it was read up to, all or nothing."""
+        events = within_scale(events, self.config.events.rating_scale)
+        with self.transaction() as batch:
+            applied, expired = self._record(batch, events)
+            self.rejections.add(batch, events.rejected, after_erasure=len(self.log.erasures.users) > 0)
+            if np.isin(events.kind, (kinds.FORGET, kinds.MERGE)).any() and len(self.log.erasures.users):
+                self.rejections.blank_forgotten()
+            self.log.note_positions(positions or {})
+        if self.log.searches_are_slow and self.compacting.acquire(blocking=False):
+            try:
+                with self.locked():
+                    self.log.refold_everything()
+                self.rewrite(self.log.pages.crowded())
+            finally:
+                self.compacting.release()
+        return Receipt(applied, len(events) - applied - expired, events.rejected, expired)
+
+    def report(self, gauges: Mapping[str, Any]) -> None:
+        head = self.database.head
+        if head.gauges | dict(gauges) != head.gauges:
+            with self.transaction():
+                head.gauges = head.gauges | dict(gauges)
+
+    def compact(self, slow: bool, force: bool = False) -> None:
+        with self.compacting, self.guarded():
+            head = self.database.head
+            moved = self.ownership.wanted is not head.membership.holding
+            if force or moved or head.pending_since is not None or (slow and head.slow_pending):
+                self._update_models(slow or moved)
+            while self._expire():
+                self._update_models(slow)
+            self.rewrite(self.log.pages.crowded())
+            self.expire_payloads()
+
+    def expire_payloads(self) -> None:
+        too_old = time.time() - 0.75 * seconds(self.config.events.erase_within)
+        with self.locked():
+            self.rejections.blank(lambda each: each.time < too_old)
+
+    def rewrite(
+        self,
+        pages: Array,
+        buckets: Array | None = None,
+        doomed: Callable[[Array], Array] | None = None,
+        hidden: bool = False,
+    ) -> Array:
+        """Move the pages' folded chunks into buckets, and rewrite the named `buckets` too, leaving out the
+        `doomed` rows, which may be `hidden` by a `forget` already. Returns the users who lost rows."""
+        losers = [np.zeros(0, np.uint64)]
+        with self.compacting, self.guarded():
+            for part in self.log.pages.parts(pages, _REWRITE_ROWS, whole=buckets is not None):
+                named = None if buckets is None else buckets[np.isin(page_of_bucket(buckets), part)]
+                rewrite = self.log.pages.read_to_rewrite(part, self.log.folded_chunks.copy(), named)
+                dropped = rewrite.rows[:0]
+                if doomed and (mask := doomed(rewrite.rows)).any():
+                    dropped, rewrite = (
+                        pick(rewrite.rows, mask),
+                        rewrite._replace(rows=pick(rewrite.rows, ~mask)),
+                    )
+                    losers.append(np.unique(dropped["user"]))
+                with self.transaction() as batch:
+                    self.log.stage_rewrite(batch, rewrite, dropped)
+                    self.updater.note_purged(len(dropped) if hidden else 0)
+        return np.concatenate(losers)
+
+    def all_histories(self) -> Iterator[tuple[Array, Histories]]:
+        """Every user's hash and history, some at a time, for a thread that must hold up nothing for long."""
+        with self.locked():
+            users, reader = self.log.users.keys, self.log.reader()
+        users = np.sort(users)
+        for part in reader.parts(users):
+            with self.locked():
+                found = self.log.reader().histories(users[part])
+            yield users[part], found
+
     def close(self) -> None:
-        with self.compacting, self.lock:
+        with self.erasing, self.compacting, self._lock:
             self._failure = self._failure or StoreError("it is closed")
-            self.builder.threads.close()
+            self.updater.threads.close()
             self.database.close()
+
+    def _record(self, batch: Changeset, events: Batch) -> tuple[int, int]:
+        """Returns how many of the events were applied, and how many had expired."""
+        sources, applied = self.sources.of_events(batch, events), 0
+        if len(describing := np.flatnonzero(events.kind == kinds.ITEM)):
+            applied = self.catalogue.record(batch, events.take(describing), sources[describing])
+            others = np.flatnonzero(events.kind != kinds.ITEM)
+            events, sources = events.take(others), sources[others]
+        rows, users = encode(events, self.secret, self.items, sources)
+        outcome = self.log.add(batch, rows)
+        taken = stored(outcome)
+        self.user_names.add(batch, rows["user"][taken], Ids(users.codes[taken], users.names))
+        count = len(events)  # the rows after these are guest notes
+        return applied + int(np.count_nonzero(taken[:count])), int(np.count_nonzero(outcome == EXPIRED))
+
+    def _update_models(self, slow: bool) -> None:
+        head = self.database.head
+        with self.locked():
+            holding, positions = self.ownership.wanted, dict(head.positions)
+            catalogue = self.catalogue.take_changes(with_fields=self.updater.reads_text)
+            owned = self.ownership.mask(holding)
+            work = Work(self.log.take_changes(), catalogue, self.items.ranks, self.items.order, owned)
+        with self.transaction(self.updater.update(work, slow)) as batch:
+            self.updater.publish(batch, work)
+            self.log.note_compaction(slow)
+            head.config = self._config_json
+            head.membership.holding, self.covered = holding, positions
+
+    def _expire(self) -> bool:
+        """Drop what has passed retention as of the last compaction. Returns whether anything had."""
+        now, step = self.database.head.overview.now, max(self._retention // _RETENTION_STEPS, 1)
+        if not self._retention or now == kinds.NO_TIME:
+            return False
+        with self.locked():
+            pages = self.log.raise_cutoff((now - self._retention) // step * step)
+        if len(pages) == 0:
+            return False
+        losers = self.rewrite(pages, buckets_in(pages), self.log.expired)
+        with self.transaction() as batch:
+            remaining = [rows["user"] for rows in self.log.reader().rows(losers)]
+            self.user_names.drop(batch, np.setdiff1d(losers, np.concatenate([losers[:0], *remaining])))
+            self.log.renew_filter()
+        return True
+
+    def _require_working(self) -> None:
+        if self._failure is not None:
+            cause = str(self._failure) or type(self._failure).__name__
+            raise StoreError(f"the writer has stopped: {cause}") from self._failure

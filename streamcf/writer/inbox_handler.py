@@ -1,15 +1,20 @@
 """Acting on what other processes hand to the writer."""
 
+import logging
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from streamcf.events.batch import Batch
+from streamcf.events.batch import Batch, Rejection
+from streamcf.events.parse import from_objects
 from streamcf.store import inbox
 from streamcf.writer.switch import Switch
 from streamcf.writer.writer import Writer
+
+_log = logging.getLogger(__name__)
 
 # The subjects of the messages that get an answer.
 IMPORT, COMPACT, PURGE, SWITCH, HOLD = "import", "compact", "purge", "switch", "hold"
@@ -19,51 +24,68 @@ _LONGEST_HOLD = 5.0
 
 
 class InboxHandler:
-    def __init__(self, seat: Writer) -> None:
-        self._seat = seat
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         self._reading = threading.Lock()
 
     def attend(self, stopping: threading.Event) -> None:
-        """Until stopped, read the inbox, and keep the erasure deadline even if nobody compacts."""
-        pause, checked = _PERIOD, time.monotonic()
+        pause = _PERIOD
         while not stopping.wait(pause):
             # A sender that waits for one message often has the next.
             pause = _PERIOD / 20 if self.read(_LONGEST_HOLD) else min(pause * 1.25, _PERIOD)
-            if time.monotonic() - checked > 0.5:
-                checked, live = time.monotonic(), self._seat.live
-                if live.upkeep.purge_due() and live.compacting.acquire(blocking=False):
-                    live.compacting.release()  # a busy compactor purges by itself
-                    self._seat.compact(slow=False)
 
     def read(self, longest_hold: float = 0.0) -> bool:
-        """Gives whether there was anything."""
+        """Returns whether there was anything."""
         with self._reading:
-            self._seat.check_in_place()
-            messages = inbox.waiting(self._seat.folder)
+            self._writer.check_in_place()
+            messages = inbox.waiting(self._writer.folder)
             for message in messages:
                 try:
-                    body = message.read_bytes()
+                    content = _decode(message)
                 except FileNotFoundError:  # withdrawn
                     continue
-                self._act(message, body, longest_hold)
+                except (OSError, ValueError, msgspec.DecodeError) as error:
+                    self._set_aside(message, error)
+                else:
+                    self._act(message, content, longest_hold)
         return bool(messages)
 
-    def _act(self, message: Path, body: bytes, longest_hold: float) -> None:
-        seat, subject = self._seat, message.suffix[1:]
-        if subject == inbox.EVENTS:
-            seat.ingest(Batch.from_bytes(body))
+    def _act(self, message: Path, content: Batch | Switch | None, longest_hold: float) -> None:
+        writer, subject = self._writer, message.suffix[1:]
+        if isinstance(content, Switch):
+            inbox.answer(message, writer.switch(content))
+        elif content is not None and subject == inbox.EVENTS:
+            writer.ingest(content)
             message.unlink()
-        elif subject == IMPORT:
-            inbox.answer(message, seat.ingest(Batch.from_bytes(body)).applied)
-        elif subject == SWITCH:
-            inbox.answer(message, seat.switch(msgspec.json.decode(body, type=Switch)))
-        elif subject == HOLD:  # settled, and staying so until the sender has looked
-            with seat.gate:
-                seat.compact(slow=True)
+        elif content is not None:
+            receipt = writer.ingest(content)
+            _log.info("Imported %s new events of %s", receipt.applied, len(content))
+            inbox.answer(message, (receipt.applied, receipt.expired))
+        elif subject == HOLD:  # the lists are exact, and stay so until the sender has looked
+            with writer.gate:
+                writer.compact(slow=True)
                 inbox.answer(message, None)
                 deadline = time.monotonic() + longest_hold
                 while inbox.answer_to(message).exists() and time.monotonic() < deadline:
                     time.sleep(0.005)
-        elif subject in (COMPACT, PURGE):
-            seat.compact(slow=True, purge=subject == PURGE)
+        else:
+            writer.purge() if subject == PURGE else writer.compact(slow=True)
             inbox.answer(message, None)
+
+    def _set_aside(self, message: Path, error: Exception) -> None:
+        """It shows among the rejected events, since whoever sent it may have been told that it was safe."""
+        cause = (
+            f"the inbox message {message.name} is damaged, and whatever it held is not stored; "
+            f"it was set aside as {inbox.set_aside(message).name}"
+        )
+        _log.error("%s (%s)", cause[0].upper() + cause[1:], type(error).__name__)
+        self._writer.ingest(replace(from_objects([]), rejected=[Rejection(cause, source="inbox")]))
+
+
+def _decode(message: Path) -> Batch | Switch | None:
+    subject, body = message.suffix[1:], message.read_bytes()
+    if subject in (inbox.EVENTS, IMPORT):
+        return Batch.from_bytes(body)
+    if subject not in (SWITCH, COMPACT, PURGE, HOLD):
+        raise ValueError("its subject is unknown")
+    return msgspec.json.decode(body, type=Switch) if subject == SWITCH else None

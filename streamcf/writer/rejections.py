@@ -1,85 +1,96 @@
 """The latest rejected events, kept for inspection."""
 
-import json
-import re
+import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from streamcf.events.batch import Rejection
+from streamcf.events.identity import hash_names
+from streamcf.kernels.arrays import Array
 from streamcf.limits import MAX_REJECTIONS_KEPT
 from streamcf.store import layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
+from streamcf.store.payloads import Payloads, blanked, possible_ids
 
-_QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)|(?<=not )-?\d\S*""")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_CELL_ENDS = re.compile(r"""[,;|\t\r\n"]|::""")
-_WORD = re.compile(r"[\w.@+-]+")
+_log = logging.getLogger(__name__)
 
-
-def blanked(rejection: Rejection) -> Rejection:
-    """Without the payload, and without the values that the cause quotes from it."""
-    return replace(rejection, payload="", cause=_QUOTED.sub("…", rejection.cause))
-
-
-def possible_ids(payload: str) -> list[str]:
-    """What may be an id in a payload, which need not be JSON: its strings, cells and words."""
-    found = {*map(str.strip, _CELL_ENDS.split(payload)), *_WORD.findall(payload)}
-    for spelled in _STRING.findall(payload):
-        with suppress(ValueError):
-            found.add(json.loads(spelled).encode().decode())
-    return list(found)
+_LOG_PERIOD = 10.0  # seconds between lines about rejections
 
 
 class Rejections:
-    def __init__(self, database: Database) -> None:
-        self._head = database.head
-        self.kept = database.rejections()
+    """Not thread-safe: callers hold their generation's lock. `forgotten` tells whether any of some users'
+    hashes is that of an erased user or their guest."""
 
-    def add(self, batch: Changeset, rejections: list[Rejection], doomed: Callable[[Rejection], bool]) -> None:
-        """Count and keep new ones; the payloads of the `doomed` never reach the disk."""
+    def __init__(self, database: Database, secret: int, forgotten: Callable[[Array], bool]) -> None:
+        self._head, self._secret, self._forgotten = database.head, secret, forgotten
+        self._payloads = Payloads(database.path)
+        self.kept = database.rejections()
+        self._named: dict[int, Array] = {}  # by serial, the hashes of what may be ids in its payload
+        self._unlogged, self._log_at = 0, 0.0
+        for serial in self._payloads.serials():
+            if serial not in self.kept or self.kept[serial] == blanked(self.kept[serial]):
+                self._payloads.remove(serial)  # a crash left it without its commit, or cut it short
+
+    def add(self, batch: Changeset, rejections: list[Rejection], after_erasure: bool) -> None:
+        """Count and keep new ones. A payload that names a forgotten user never reaches the disk."""
         self._head.rejected += len(rejections)
         self._head.rejected_from_kafka += sum(each.partition is not None for each in rejections)
         latest = rejections[-MAX_REJECTIONS_KEPT:]
-        self._keep(batch, [blanked(each) if doomed(each) else each for each in latest])
+        if after_erasure:
+            latest = [blanked(each) if self._forgotten(self._hashes(each)) else each for each in latest]
+        self._keep(batch, latest)
+        self._unlogged += len(rejections)
+        if rejections and time.monotonic() > self._log_at:
+            _log.info(
+                "Rejected %s events; the last because %s", self._unlogged, blanked(rejections[-1]).cause
+            )
+            self._unlogged, self._log_at = 0, time.monotonic() + _LOG_PERIOD
 
-    def inherit(self, batch: Changeset, others: list[Rejection]) -> None:
-        """Keep another generation's as well, all in the order in which they were stored."""
+    def inherit(
+        self, batch: Changeset, others: list[Rejection], from_kafka: int, from_elsewhere: int
+    ) -> None:
+        """Keep another generation's as well, all in the order in which they were stored, and its counts."""
         own = list(self.kept.values())
         for serial in list(self.kept):
             self._drop(batch, serial)
         self._keep(batch, sorted(others + own, key=lambda each: each.time))
+        self._head.rejected += from_kafka - self._head.rejected_from_kafka + from_elsewhere
+        self._head.rejected_from_kafka = from_kafka
+
+    def blank(self, doomed: Callable[[Rejection], bool]) -> None:
+        """Drop the payloads of some."""
+        for serial in [serial for serial, each in self.kept.items() if each.payload and doomed(each)]:
+            self._blank(serial)
+
+    def blank_forgotten(self) -> None:
+        for serial, each in self.kept.items():
+            if each.payload and serial not in self._named:
+                self._named[serial] = self._hashes(each)
+        if self._named and self._forgotten(np.concatenate(list(self._named.values()))):
+            for serial in [serial for serial, hashes in self._named.items() if self._forgotten(hashes)]:
+                self._blank(serial)
+
+    def _hashes(self, rejection: Rejection) -> Array:
+        return hash_names(possible_ids(rejection), self._secret)
 
     def _keep(self, batch: Changeset, rejections: list[Rejection]) -> None:
         for rejection in rejections:
-            self._head.rejection_serial += 1
-            self._put(
-                batch, self._head.rejection_serial, replace(rejection, time=rejection.time or time.time())
-            )
-        for serial in list(self.kept)[:-MAX_REJECTIONS_KEPT]:
+            serial = self._head.rejection_serial = self._head.rejection_serial + 1
+            self.kept[serial] = replace(rejection, time=rejection.time or time.time())
+            self._payloads.put(batch, serial, self.kept[serial])
+        for serial in list(self.kept)[:-MAX_REJECTIONS_KEPT] if rejections else ():
             self._drop(batch, serial)
-            # Its payload lingers in old files, so it needs a scrub as any other would.
-            self._head.request_purge()
-            self._head.scrub_due = True
 
-    def blank(self, batch: Changeset, doomed: Callable[[Rejection], bool]) -> bool:
-        """Drop the payloads of some; gives whether there were any."""
-        serials = [serial for serial, each in self.kept.items() if each.payload and doomed(each)]
-        for serial in serials:
-            self._put(batch, serial, blanked(self.kept[serial]))
-        return bool(serials)
-
-    def oldest_payload(self) -> float | None:
-        return min((each.time for each in self.kept.values() if each.payload), default=None)
+    def _blank(self, serial: int) -> None:
+        self.kept[serial] = blanked(self.kept[serial])
+        self._named.pop(serial, None)
+        self._payloads.remove(serial)
 
     def _drop(self, batch: Changeset, serial: int) -> None:
+        self._blank(serial)
         del self.kept[serial]
         batch.delete(layout.numbered(layout.REJECTIONS, serial))
-
-    def _put(self, batch: Changeset, serial: int, rejection: Rejection) -> None:
-        self.kept[serial] = rejection
-        batch.put(layout.numbered(layout.REJECTIONS, serial), msgspec.msgpack.encode(rejection))

@@ -10,8 +10,12 @@ import msgspec
 from streamcf.errors import StoreBusy, StoreError
 from streamcf.store import inbox
 from streamcf.store.folder import Folder
+from streamcf.store.layout import FORMAT
 from streamcf.store.locks import WriterFailed
 from streamcf.writer.engine import Engine
+from streamcf.writer.writer import Writer
+
+_UPGRADE_START_SECONDS = 5.0  # a writer that has begun no upgrade by then is of the earlier release
 
 
 @contextmanager
@@ -27,7 +31,10 @@ def asking(folder: Folder, subject: str, body: bytes = b"") -> Iterator[Any]:
                 tried = time.monotonic()
             time.sleep(0.005)
         if not (waiting or answer.exists()):
-            raise StoreError(f"the store at {folder.path} was deleted or moved before its writer answered")
+            raise StoreError(
+                f"the writer gave no answer: the store at {folder.path} was deleted or moved, "
+                "or the message to it was damaged"
+            )
         yield msgspec.json.decode(answer.read_bytes())
     finally:
         message.unlink(missing_ok=True)
@@ -46,3 +53,18 @@ def _stand_in(folder: Folder) -> None:
     except StoreBusy as busy:
         if isinstance(busy, WriterFailed):
             raise
+
+
+def ensure_upgraded(folder: Folder) -> None:
+    """For a reader of a store of an earlier format: upgrade it, or wait while another process does."""
+    began = time.monotonic()
+    while folder.pointer().format < FORMAT:
+        try:
+            Writer(folder, {}).close()
+        except StoreBusy as busy:
+            upgrading = any(
+                path.name != folder.pointer().generation for path in folder.generations.glob("*/")
+            )
+            if not upgrading and time.monotonic() - began > _UPGRADE_START_SECONDS:
+                raise StoreBusy(f"this release must upgrade the store, but {busy}") from None
+            time.sleep(0.2)

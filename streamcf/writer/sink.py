@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
-from streamcf.config import ConfigSource, load_config, parse_config
+from streamcf.config import Config, ConfigSource, load_config, parse_config
 from streamcf.errors import StoreBusy
 from streamcf.events.batch import Batch
-from streamcf.store.folder import Folder
+from streamcf.events.parse import within_scale
+from streamcf.store.folder import Folder, new_generation_name
 from streamcf.store.view import remembered_sections
 from streamcf.writer.engine import Engine
-from streamcf.writer.event_writer import Receipt
 from streamcf.writer.inbox_handler import COMPACT, IMPORT
+from streamcf.writer.receipt import Receipt
 from streamcf.writer.requests import ask
 
 
@@ -25,14 +27,20 @@ def open_sink(store: str | os.PathLike[str], config: ConfigSource = None) -> Ite
     """When the block ends, the lists include all that was sent."""
     folder, sections = Folder(store), load_config(config)
 
+    label = f"import:{new_generation_name()}:"
+
+    def prepared(batch: Batch, settings: Config) -> Batch:
+        """With its source, which tells the events of this import from all others."""
+        settings.cluster.refuse_direct_events()
+        return replace(within_scale(batch, settings.events.rating_scale), source=label + batch.source)
+
     def hand_over(batch: Batch) -> Receipt:
-        live.cluster.refuse_direct_events()
-        applied = ask(folder, IMPORT, batch.to_bytes())
-        return Receipt(applied, len(batch) - applied, batch.rejected)
+        batch = prepared(batch, live)
+        applied, expired = ask(folder, IMPORT, batch.to_bytes())
+        return Receipt(applied, len(batch) - applied - expired, batch.rejected, expired)
 
     def ingest(batch: Batch) -> Receipt:
-        engine.config.cluster.refuse_direct_events()
-        return engine.ingest_batch(batch)
+        return engine.ingest_batch(prepared(batch, engine.config))
 
     try:
         engine = Engine(store, sections)

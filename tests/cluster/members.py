@@ -93,7 +93,7 @@ class Stage(ExitStack):
     def receive(self, engine):
         """Read the model topic to its end."""
         with closing(Reader(self.kafka)) as reader:
-            following = Following(engine.live, reader, self.kafka, self.codec, SHARES)
+            following = Following(engine.shards(), reader, self.kafka, self.codec, SHARES)
             wait_for(lambda: following.at_end, following.step)
         return following
 
@@ -121,7 +121,7 @@ class HandBuilder:
         )
         self.log = stage.enter_context(closing(Log(stage.kafka, stage.codec.topic)))
         self.building = Building(
-            Outbox(self.engine.live, SHARES),
+            Outbox(self.engine.shards(), SHARES),
             self.group,
             self.log,
             stage.codec,

@@ -8,11 +8,11 @@ import pytest
 from members import SHARES, Stage, assert_same_store, create_model_topic
 
 from streamcf import Recommender
+from streamcf.admin.backup import backup
 from streamcf.admin.verify import verify
 from streamcf.cluster.messages import Key
 from streamcf.errors import StoreError
 from streamcf.kafka.errors import KafkaFailure
-from streamcf.store.backup import backup
 
 from broker import wait_for
 from streams import START, assert_cosine_lists, bought, random_events
@@ -67,7 +67,7 @@ def test_replicas_equal_a_single_process_however_the_shares_move(stage):
     assert_same_store(stage.replica("newcomer"), stage.folder / "single")
     with Recommender(stage.folder / "follower") as shop:
         assert_cosine_lists(shop, [each for each in events if each["type"] != "item"], "plain", "binary", 4)
-    assert not any(model.lists.length.any() for model in replica.live.builder.models.values())
+    assert not any(model.lists.length.any() for model in replica._writer.live.updater.models.values())
 
 
 def test_a_stalled_owners_late_lists_lose_even_after_log_compaction(stage):

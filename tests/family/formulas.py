@@ -72,12 +72,15 @@ class Member:
 
     def __init__(self, events, config, idf_from=None):
         self.config = defaultdict(int, {"asymmetry": 0.5, "min_neighbors": 1} | config)
-        shop, activity = brute.Shop(events, config["values"]), brute.Shop(events, "binary")
+        shop = brute.Shop(events, config["values"], any_trust=config.get("user_weights") == "none")
+        activity = brute.Shop(events, "binary")
         self.shop, self.fields = shop, catalogue(events)
+        self.profiles = brute.Shop(events, config["values"], any_trust=True).x
         self.rated = config["values"] in ("raw", "item-centered", "user-centered")
         self.p = dict.fromkeys(shop.p, 1.0) if config.get("user_weights") == "none" else shop.p
         if config.get("user_weights") == "pagerank":
-            rank = pagerank(edges(events), {*activity.x, *activity.owned})
+            heard = {pair: weight for pair, weight in edges(events).items() if self.p.get(pair[0], 1)}
+            rank = pagerank(heard, {user for user in {*activity.x, *activity.owned} if self.p[user]})
             self.p = {user: self.p[user] * rank[user] for user in rank}
         if self.config["half_life"]:
             timed = (activity, brute.Shop(events, "raw"))

@@ -96,7 +96,7 @@ def assert_lists(shop, name, truth):
 
 
 def assert_scores(shop, name, truth, user):
-    profile = truth.shop.x.get(user, {})
+    profile = truth.profiles.get(user, {})
     scores = truth.scores(profile)
     new = {item: score for item, score in truth.faded(scores).items() if item not in truth.shop.owned[user]}
     found = from_neighbors(shop.recommend(user, n=60, model=name))
@@ -112,7 +112,7 @@ def assert_ordinal(shop, name, truth, users):
     """The log odds of every "at most this level" fall along one slope in the weighted average."""
     estimates, odds = [], []
     for user in users:
-        profile = truth.shop.x.get(user, {})
+        profile = truth.profiles.get(user, {})
         listed = {each.item: each for each in shop.recommend(user, n=60, model=name) if each.probabilities}
         assert listed.keys() == truth.scores(profile).keys() - truth.shop.owned[user]
         for item, result in listed.items():

@@ -18,14 +18,14 @@ def demand(events):
     """Each item's share and users, the shift, and the fit to a history, straight from the events."""
     cells, now = [], -math.inf
     places = defaultdict(list)
-    for history in brute.histories(events).values():
+    for history in filter(brute.trust, brute.histories(events).values()):
         first_cell = len(cells)
         for item in {event["item"] for event in history if "item" in event}:
             mine = [event for event in history if event.get("item") == item]
             rated, activity, _ = brute.cell(mine)
             now = max(now, rated[0] if rated else now, *(time for _, _, time in activity))
             if activity:
-                kinds = ["cart", "view"] + ["purchase"] * (net_purchases(mine) > 0)
+                kinds = ["cart", "view"] + ["purchase"] * (brute.net_purchases(mine) > 0)
                 times = [event["time"] for event in mine if event["type"] in kinds and event["value"] > 0]
                 times += [rated[0]] if rated and rated[1] >= 3 else []
                 strength = max(weight for weight, _, _ in activity) * min(brute.trust(history), 1)
@@ -75,12 +75,6 @@ def demand(events):
         return {item: math.exp(math.asinh(lean[item] - mean)) for item in share}
 
     return share, users, shift, fit
-
-
-def net_purchases(events):
-    return sum(
-        {"purchase": 1, "return": -1}.get(event["type"], 0) * event.get("value", 0) for event in events
-    )
 
 
 def blended(truth, lists, outlook, user, model):

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from streamcf import Engine, Recommender
+from streamcf.admin.backup import backup
 from streamcf.store import database
-from streamcf.store.backup import backup
 
 from streams import START, bought
 
@@ -34,8 +34,8 @@ def test_a_reader_that_caught_up_before_is_not_stale_after(tmp_path, monkeypatch
                 engine.close()
                 engine = Engine(tmp_path)
             elif disturbance != "unlogged write":
-                engine.live.database.flush()
-                getattr(engine.live.database, disturbance)()
+                engine._writer.live.database.flush()
+                getattr(engine._writer.live.database, disturbance)()
             engine.ingest(bought("u", "b"))  # a later commit, which a stale instance does see
             assert shop.describe("a")["title"] == f"v{version + 1}"
     engine.close()

@@ -48,9 +48,9 @@ def test_a_backup_of_a_live_store_restores_to_the_same_model(store, tmp_path):
 
 
 def test_a_newer_format_is_refused_by_readers_and_writers(store):
-    (store / "streamcf.json").write_text('{"format": 2}')
+    (store / "streamcf.json").write_text('{"format": 3}')
     for opener in (Engine, Recommender):
-        with pytest.raises(StoreError, match=r"has format 2.*upgrade"):
+        with pytest.raises(StoreError, match=r"has format 3.*upgrade"):
             opener(store)
 
 
@@ -73,7 +73,7 @@ def test_verify_passes_beside_a_writer_with_pending_events_and_fails_on_a_damage
     with Engine(store, {"compaction": {"period": "1h"}}).start() as engine:
         engine.ingest(bought("late", "i1", "i2"))
         assert json.loads(run("verify", "--store", store, "--json"))["ok"]
-        rocks, prefix = engine.live.database.rocks, layout.list_prefix("activity")
+        rocks, prefix = engine._writer.live.database.rocks, layout.list_prefix("activity")
         rocks[layout.numbered(prefix, 0)] = rocks[layout.numbered(prefix, 1)]
     assert "1 differences" in run("verify", "--store", store, code=1)
 

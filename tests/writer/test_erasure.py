@@ -166,7 +166,7 @@ def test_an_erasure_takes_what_a_killed_replay_left(tmp_path):
 def test_a_scrub_moves_no_commit_to_a_table_behind_the_backs_of_readers(tmp_path):
     with Engine(tmp_path) as engine:
         engine.ingest(OTHERS)
-        database = engine.live.database
+        database = engine._writer.live.database
         database.scrub()
         assert database.rocks.property_int_value("rocksdb.num-entries-active-mem-table") > 0
 

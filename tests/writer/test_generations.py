@@ -8,7 +8,6 @@ from streamcf import Engine, Recommender, StoreBusy
 from streamcf.admin.rebuild import Rebuild
 from streamcf.errors import Superseded
 from streamcf.events.parse import Records, from_objects, from_records
-from streamcf.ledger.ledger import Ledger
 from streamcf.store import inbox
 from streamcf.writer import open_sink
 
@@ -122,8 +121,12 @@ def test_a_replay_keeps_the_rejections_that_it_did_not_read_again(tmp_path, expi
             assert places == [("t", expired + 1), ("t", expired), ("", 0), ("t", expired - 1)]
 
 
-def test_a_merge_may_be_carried_over_before_its_target():
-    ledger = Ledger(secret=1)
-    rows, timed, _ = ledger.encode(from_objects([{"type": "merge", "user": "guest", "into": "u"}]))
-    numbers = ledger.add(rows[:1], timed[:1])[1]
-    assert ledger.downstream(numbers).tolist() == [0]
+def test_merges_hold_when_guests_and_their_targets_are_carried_over_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamcf.writer.log_reader._ROWS_AT_A_TIME", 1)
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        for number in range(8):
+            engine.ingest(bought(f"guest{number}", f"i{number}", time=START))
+            engine.ingest([{"type": "merge", "user": f"guest{number}", "into": "u", "time": START + 1}])
+        with Rebuild(tmp_path) as rebuild:
+            rebuild.switch({})
+        assert (shop.users(), len(shop.history("u")), len(shop.neighbors("i0"))) == (["u"], 8, 7)

@@ -37,6 +37,7 @@ class Learner:
         self._fits = Ragged(np.uint32, np.float64)  # each item's regressors and their weights
         self._changed = np.zeros(0, bool)  # since the last slow refresh
         self._fitted = np.zeros(0, bool)  # had regressors at the last slow refresh
+        self.urgent: Array = np.zeros(0, np.int64)  # the items whose changes must not wait for a slow refresh
         self._owned: Array = np.zeros(0, bool)
 
     def refresh(
@@ -52,7 +53,10 @@ class Learner:
         needed, moved = self._needed(owned), self._take_over(owned)
         self._compactor.refresh(self._inputs, order, dirty, needed)
         self._changed[dirty] = True
-        due = self._outdated(items) if slow else dirty[~self._fitted[dirty]]
+        due = self._outdated(self._changed[:items]) if slow else dirty[~self._fitted[dirty]]
+        if len(self.urgent) and not slow:
+            due = np.union1d(due, self._outdated(np.bincount(self.urgent, minlength=items) > 0))
+        self.urgent = self.urgent[:0]
         affected = self._refit(due[needed[due]], items)
         affected[edited] = affected[moved] = True
         if slow:
@@ -100,10 +104,11 @@ class Learner:
             formula=formula, work=self._statistics.work, row_factor=row, column_factor=column
         )
 
-    def _outdated(self, items: int) -> Array:
-        outdated = self._changed[:items].copy()
+    def _outdated(self, changed: Array) -> Array:
+        """The items whose fits rest on any of those under a mask."""
+        outdated = changed.copy()
         for rows in (self._fits, self._compactor.lists):
-            kernels.mark_holders(rows_of(rows), self._changed, outdated)
+            kernels.mark_holders(rows_of(rows), changed, outdated)
         return np.flatnonzero(outdated)
 
     def _refit(self, due: Array, items: int) -> Array:

@@ -1,0 +1,57 @@
+"""Reading users' events from the writer's log, as they were at one moment."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from streamcf.kernels.arrays import Array, split_by_cost
+from streamcf.ledger.links import Histories, histories
+from streamcf.ledger.merge_graph import MergeGraph
+from streamcf.ledger.versions import standing_rows
+from streamcf.store.event_pages import EventPages
+
+_ROWS_AT_A_TIME = 100_000
+
+
+class LogReader:
+    """It stays good until the pages are next rewritten, which takes both of the generation's locks.
+
+    Users are given by their hashes, in ascending order.
+    """
+
+    def __init__(self, pages: EventPages, chunks: Array, merges: MergeGraph) -> None:
+        self._pages, self._chunks = pages, chunks
+        self.merges = merges
+
+    def parts(self, users: Array) -> list[slice]:
+        """Slices of the users whose rows are of a size to hold in memory."""
+        return split_by_cost(self._pages.costs(users) + 1, _ROWS_AT_A_TIME)
+
+    def rows_of(self, users: Array) -> tuple[Array, Array]:
+        """The bounds and the rows that each user sent."""
+        return standing_rows(self._pages.read(users, self._chunks)[0], users)
+
+    def rows(self, users: Array) -> Iterator[Array]:
+        return (self.rows_of(users[part])[1] for part in self.parts(users))
+
+    def histories(self, users: Array) -> Histories:
+        return self._histories(users, self._pages.read(users, self._chunks)[0])
+
+    def histories_since(self, earlier: "LogReader", users: Array) -> tuple[Histories, Histories]:
+        """The histories as an earlier reader has them and as this one does, from one read."""
+        rows, count = self._pages.read(users, self._chunks, earlier._chunks)
+        return earlier._histories(users, rows[:count]), self._histories(users, rows)
+
+    def _histories(self, users: Array, rows: Array) -> Histories:
+        return histories(users, standing_rows(rows, users), self.rows_of, self.merges.upstream)
+
+
+class LogChanges(NamedTuple):
+    """What happened to the log between two compactions."""
+
+    before: LogReader
+    after: LogReader
+    users: Array  # every user's hash, by number
+    changed: Array | None  # the numbers of those whose history may differ; None if `before` is of no use
+    endorsers: Array
+    events: int  # in all
+    erasing: bool  # whether a `forget` may hide more than it did
