@@ -1,5 +1,6 @@
 """Prometheus metrics: the store's figures, read at each scrape, and the requests of all workers."""
 
+import math
 import os
 from collections.abc import Iterator
 
@@ -8,8 +9,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from streamcf.http.parameters import Parameters
-from streamcf.http.queries import status
 from streamcf.http.replies import Acceptance
 from streamcf.query import Recommender
 
@@ -23,10 +22,15 @@ _GAUGES = {
     "events": "Events applied, duplicates not counted; erasure lowers it",
     "users": "Users in the store",
     "items": "Items in the store",
-    "lag": "Kafka records not yet read",
-    "list_age_seconds": "How long the oldest event that is not yet in the lists has waited",
+    "writer_up": "1 while a writer works on this store, and 0 if it is stopped or hung",
+    "waiting_posts": "Posts that the writer has not applied yet",
+    "list_age_seconds": "How long the oldest event or post that is not yet in the lists has waited",
     "compaction_seconds": "Duration of the last compaction",
     "compacted_at": "Unix time of the last compaction",
+}
+_WRITER_GAUGES = {
+    "lag": "Kafka records not yet read; NaN while that is unknown",
+    "kafka_connected": "1 while the writer reaches Kafka",
 }
 
 
@@ -45,6 +49,8 @@ class Metrics:
         self.failures = Counter(
             "streamcf_failed_requests", "Requests that got an error", ["status"], registry=own
         )
+        for status in (500, 503):  # Prometheus sees no increase in a counter that first appears at 1
+            self.failures.labels(status)
 
     def count_posted(self, answer: Acceptance) -> None:
         self._posted.labels("accepted").inc(answer.accepted)
@@ -59,9 +65,18 @@ class _StoreFigures(Collector):
         self._shop = shop
 
     def collect(self) -> Iterator[Metric]:
-        figures = status(self._shop, Parameters())
-        figures = {"lag": 0} | figures["gauges"] | figures
+        status = self._shop.status()
+        if not status["compactions"]:
+            status |= {"compaction_seconds": None, "compacted_at": None}
         for name, meaning in _COUNTERS.items():
-            yield CounterMetricFamily(f"streamcf_{name}", meaning, figures[name] or 0)
-        for name, meaning in (dict.fromkeys(figures["gauges"], "Reported by the writer") | _GAUGES).items():
-            yield GaugeMetricFamily(f"streamcf_{name}", meaning, figures[name] or 0)
+            yield CounterMetricFamily(f"streamcf_{name}", meaning, status[name])
+        for name, meaning in _GAUGES.items():
+            yield _gauge(name, meaning, status[name])
+        for name, value in status["gauges"].items():
+            if name not in _GAUGES:
+                yield _gauge(name, _WRITER_GAUGES.get(name, "Reported by the writer"), value)
+
+
+def _gauge(name: str, meaning: str, value: float | None) -> Metric:
+    """An unknown figure is NaN, since 0 would look healthy."""
+    return GaugeMetricFamily(f"streamcf_{name}", meaning, math.nan if value is None else float(value))

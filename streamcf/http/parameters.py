@@ -72,6 +72,10 @@ class SearchParameters(PageParameters, kw_only=True):
     q: Annotated[str, Meta(max_length=limits.MAX_ID_LENGTH, description="Part of an id or title.")] = ""
 
 
+class UserParameters(Parameters, kw_only=True):
+    user: Id
+
+
 class HistoryParameters(PageParameters, kw_only=True):
     user: Id
 

@@ -34,8 +34,8 @@ def rules(shop: Recommender, asked: given.CartParameters) -> RuleList:
 
 
 def items(shop: Recommender, asked: given.ItemsParameters) -> ItemList:
-    """The catalogue fields of the given items."""
-    return ItemList([{"item": item} | shop.describe(item) for item in asked.items])
+    """The catalogue fields of the given items, and whether the store knows each."""
+    return ItemList([{"item": item, "known": shop.knows(item)} | shop.describe(item) for item in asked.items])
 
 
 def search(shop: Recommender, asked: given.SearchParameters) -> ItemList:
@@ -45,8 +45,13 @@ def search(shop: Recommender, asked: given.SearchParameters) -> ItemList:
 
 
 def history(shop: Recommender, asked: given.HistoryParameters) -> EventList:
-    """What the store knows of a user."""
-    return EventList(shop.history(asked.user)[asked.offset : asked.offset + asked.n])
+    """A user's events, newest first."""
+    return EventList(shop.history(asked.user, asked.n, asked.offset))
+
+
+def user_data(shop: Recommender, asked: given.UserParameters) -> dict[str, Any]:
+    """Everything that the store holds about one user."""
+    return shop.user_data(asked.user)
 
 
 def rejected(shop: Recommender, asked: given.PageParameters) -> RejectionList:
@@ -55,13 +60,13 @@ def rejected(shop: Recommender, asked: given.PageParameters) -> RejectionList:
 
 
 def status(shop: Recommender, asked: given.Parameters) -> dict[str, Any]:
-    """Counts, lag and freshness."""
-    figures, now = shop.status(), time.time()
-    return figures | {"now": now, "list_age_seconds": max(0.0, now - (figures["pending_since"] or now))}
+    """Counts, lag, freshness, and whether a writer is at work. An unknown figure is null."""
+    return shop.status() | {"now": time.time()}
 
 
 def warm_up(shop: Recommender) -> None:
     """Ask one question of each kind, so that no request waits for a kernel to load or compile."""
+    shop.history("none", 1)
     item = next(iter(shop.search("", 1)), "none")
     for model in shop.config.active_models:
         shop.recommend("none", [item], model=model, explain=True, diversity=0.5)
@@ -91,7 +96,7 @@ Query = Callable[[Recommender, Any], Any]
 # Quick queries run on the event loop, since most take less time than handing them to a thread would.
 QUICK_QUERIES: tuple[Query, ...] = (recommend, similar, predict, rules, items, status)
 # The time of these grows with the store or with a user's history, so they run in a thread.
-SLOW_QUERIES: tuple[Query, ...] = (search, history, rejected)
+SLOW_QUERIES: tuple[Query, ...] = (search, history, user_data, rejected)
 # A query's annotations and docstring are its OpenAPI entry.
 QUERIES = QUICK_QUERIES + SLOW_QUERIES
 

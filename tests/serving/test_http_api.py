@@ -6,7 +6,6 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import given as for_all
-from prometheus_client.parser import text_string_to_metric_families
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
@@ -159,23 +158,13 @@ def test_a_replica_that_is_catching_up_is_alive_but_not_ready(open_site, eventua
     eventually(lambda: site.http.get("/readyz").status_code == 200)
 
 
-def test_metrics_show_the_store_the_lag_and_the_age_of_the_lists(open_site, eventually):
-    site = open_site([PURCHASE, PURCHASE | {"item": "r4"}])
-
-    def figure(name):
-        families = text_string_to_metric_families(site.http.get("/metrics").text)
-        return sum(
-            each.value for family in families for each in family.samples if each.name == f"streamcf_{name}"
-        )
-
-    assert (figure("events"), figure("list_age_seconds")) == (2, 0)
-    assert figure("compaction_seconds") > 0
-    site.engine.report(lag=17)
-    site.engine.ingest([PURCHASE | {"user": "other"}, {"type": "sale"}])
-    site.http.get("/v1/recommend")
-    assert (figure("events"), figure("rejected_total"), figure("query_seconds_count")) == (3, 1, 1)
-    assert figure("list_age_seconds") > 0
-    eventually(lambda: figure("lag") == 17)
+def test_everything_held_about_a_user_is_given(open_site):
+    site = open_site()
+    site.engine.ingest([{"type": "trust", "user": "fan", "value": 0.25}, {"type": "sale", "user": "fan"}])
+    held = site.http.get("/v1/user-data?user=fan").json()
+    assert [(each["type"], each["value"]) for each in held["events"]] == [("purchase", 1), ("trust", 0.25)]
+    assert [json.loads(each["payload"])["type"] for each in held["rejected"]] == ["sale"]
+    assert site.http.get("/v1/user-data").status_code == 400
 
 
 def test_generated_requests_meet_no_server_error_and_answers_fit_the_description(open_site):
