@@ -1,7 +1,5 @@
 """The ASGI application."""
 
-from collections.abc import Awaitable, Callable
-from importlib.resources import files
 from time import perf_counter
 
 from anyio import CapacityLimiter, to_thread
@@ -20,26 +18,12 @@ from streamcf.http.intake import Intake
 from streamcf.http.keys import Keys
 from streamcf.http.metrics import Metrics
 from streamcf.http.openapi import describe_api
+from streamcf.http.pages import page_routes
 from streamcf.http.parameters import ParameterParser
 from streamcf.http.posts import events_route, webhook_routes
 from streamcf.http.queries import QUICK_QUERIES, SLOW_QUERIES, Query, path_of
 from streamcf.http.replies import Health, failure, json_response
 from streamcf.query import Recommender
-
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.css": ("console.css", "text/css"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/plot.js": ("plot.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
-}
-_CONSOLE_HEADERS = {
-    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "x-content-type-options": "nosniff",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-cache",
-}
 
 
 def create_app(
@@ -47,6 +31,7 @@ def create_app(
 ) -> ASGIApp:
     """A `Recommender` answers one query at a time, so slow queries have their own: `slow_shop`."""
     metrics = Metrics(shop)
+    description = describe_api(config.max_n)
     slow_thread = CapacityLimiter(1)
 
     async def alive(request: Request) -> Response:
@@ -80,8 +65,8 @@ def create_app(
         Route("/healthz", alive),
         Route("/readyz", ready),
         *webhook_routes(intake, config, metrics),
-        Route("/openapi.json", _constant(json_response(describe_api(config.max_n)))),
-        *(Route(path, _constant(_console_file(*file))) for path, file in _CONSOLE.items()),
+        Route("/openapi.json", lambda request: json_response(description)),
+        *page_routes(config),
     ]
     handlers = dict.fromkeys((StreamcfError, HTTPException, ClientDisconnect, Exception), failed)
     app = Starlette(routes=guarded + public, exception_handlers=handlers)
@@ -128,15 +113,3 @@ def _failure_of(error: Exception) -> Response:
     if isinstance(error, StreamcfError):
         return failure(503, str(error))
     return failure(500, "internal error; the server's log has the cause")
-
-
-def _console_file(name: str, media_type: str) -> Response:
-    content = (files("streamcf.http") / "console" / name).read_bytes()
-    return Response(content, media_type=media_type, headers=_CONSOLE_HEADERS)
-
-
-def _constant(response: Response) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
-        return response
-
-    return endpoint

@@ -30,9 +30,10 @@ def test_each_key_opens_only_its_own_door(open_site):
 
 def test_without_a_key_only_paths_that_hold_no_data_answer(open_site):
     http = open_site(keys=Keys((READ.encode(),), (WRITE.encode(),))).http
-    paths = ["/", "/openapi.json", *http.get("/openapi.json").json()["paths"]]
-    open_paths = {path for path in paths if http.get(path).status_code not in (401, 405)}
-    assert open_paths == {"/", "/openapi.json", "/healthz", "/readyz"}
+    paths = ["/", "/docs", "/openapi.json", *http.get("/openapi.json").json()["paths"]]
+    open_paths = {path for path in paths if http.get(path).status_code != 401}
+    signed = {"/v1/webhooks/shopify", "/v1/webhooks/woocommerce"}
+    assert open_paths == {"/", "/docs", "/openapi.json", "/healthz", "/readyz", *signed}
 
 
 def test_a_webhook_needs_its_signature_and_no_key(open_site, monkeypatch):

@@ -1,33 +1,28 @@
-// A figure with the latest value and a line of the last minute's.
+// A figure with the latest value and a line of the earlier ones.
 
-const POINTS = 60;
-const format = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+import { html, svg } from "./vendor/lit-html.js";
+import { rounded } from "./format.js";
+import { SAMPLES } from "./monitor.js";
 
-function add(parent, tag, namespace = "http://www.w3.org/1999/xhtml") {
-  return parent.appendChild(document.createElementNS(namespace, tag));
+/** A value that is not a number leaves a gap in the line, and as the latest it shows as `absent`. */
+export function plot({ id, title, unit, absent = "unknown" }, values) {
+  const known = Number.isFinite(values.at(-1));
+  const peak = Math.max(...values.filter(Number.isFinite));
+  const stretches = [[]];
+  values.forEach((value, place) => {
+    if (Number.isFinite(value)) stretches.at(-1).push([place + 1 - values.length, 1 - value / (peak || 1)]);
+    else stretches.push([]);
+  });
+  return html`<figure class="card" id=${id}>
+    <figcaption>${title}</figcaption>
+    <strong>${known ? rounded(values.at(-1)) : "–"}</strong> <small>${known ? unit : absent}</small>
+    <svg viewBox="${1 - SAMPLES} 0 ${SAMPLES - 1} 1" preserveAspectRatio="none" aria-hidden="true">
+      ${stretches.filter((points) => points.length).map(line)}
+    </svg>
+    <small class="peak">${peak >= 0 ? `peak ${rounded(peak)}` : ""}</small>
+  </figure>`;
 }
 
-/** Returns the function that takes the next value; undefined shows as `absent`. */
-export function plot(figure, unit, absent = "") {
-  const [latest, label, peak] = ["output", "small", "small"].map((tag) => add(figure, tag));
-  const svg = add(figure, "svg", "http://www.w3.org/2000/svg");
-  const [area, line] = ["polygon", "polyline"].map((tag) => add(svg, tag, svg.namespaceURI));
-  svg.setAttribute("viewBox", `${1 - POINTS} 0 ${POINTS - 1} 1`);
-  svg.setAttribute("preserveAspectRatio", "none");
-  latest.ariaLive = "off";
-  peak.className = "peak";
-  let values = [];
-
-  return (value) => {
-    const known = Number.isFinite(value);
-    latest.textContent = known ? format(value) : "–";
-    label.textContent = ` ${known ? unit : absent}`;
-    if (!known) return;
-    values = [...values, value].slice(-POINTS);
-    const top = Math.max(...values);
-    const points = values.map((each, at) => `${at + 1 - values.length},${1 - each / (top || 1)}`).join(" ");
-    peak.textContent = `peak ${format(top)}`;
-    line.setAttribute("points", points);
-    area.setAttribute("points", `${1 - values.length},1 ${points} 0,1`);
-  };
-}
+const line = (points) => svg`
+  <polygon points="${points[0][0]},1 ${points.join(" ")} ${points.at(-1)[0]},1"></polygon>
+  <polyline points=${points.join(" ")}></polyline>`;
