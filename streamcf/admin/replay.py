@@ -9,19 +9,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamcf.admin.rebuild import Rebuild
+from streamcf.errors import InputError
 from streamcf.events.parse import from_records
-from streamcf.kafka.client import Partition, Reader
+from streamcf.kafka.admin import Partition
+from streamcf.kafka.client import Reader
 from streamcf.kafka.consumer import Consumer, Progress
 from streamcf.kafka.dead_letters import DeadLetters
 from streamcf.kafka.feed import Chunk
 from streamcf.kafka.positions import (
+    PartitionState,
     Position,
-    Standing,
+    check_positions,
     decode_positions,
     encode_positions,
-    find_topics,
     stream_name,
-    survey,
 )
 from streamcf.kafka.settings import Flags
 from streamcf.store.view import View, stored_config
@@ -39,81 +40,85 @@ class Replay:
     def __init__(
         self, store: Path, rebuild: Rebuild, flags: Flags, since_ms: int | None = None, discard: bool = False
     ) -> None:
-        self._store, self._rebuild, self._discard = store, rebuild, discard
+        self._store = store
+        self._rebuild = rebuild
+        self._discard = discard
         self._reread: dict[str, list[int]] = {}  # the first offset and the end of each run
-        self._cut: set[str] = set()  # logs whose offsets no longer mean what the live positions say
-        self._consumer = Consumer(rebuild, flags, DeadLetters(self._lettered), self._note)
+        self._truncated: set[str] = set()  # logs whose offsets no longer mean what the live positions say
+        self._consumer = Consumer(rebuild, flags, DeadLetters(self._dead_lettered), self._note_reread)
         self.progress = self._consumer.progress
         config = flags.over(rebuild.config)
         with closing(View(store)) as live:
-            stored, self._remapped = (
-                live.head.positions,
-                stored_config(live).mappings != rebuild.config.mappings,
-            )
+            stored = live.head.positions
+            self._remapped = stored_config(live).mappings != rebuild.config.mappings
         with closing(Reader(config)) as reader:
-            standings = survey(reader, find_topics(reader, config), stored)
-            since = None if since_ms is None else reader.offsets_at(max(0, since_ms))
+            states = check_positions(reader, reader.admin.find(config.topics), stored)
+            since = None if since_ms is None else reader.admin.offsets_at(list(reader.ends), max(0, since_ms))
         known = decode_positions(stored)
         starts = {}
-        for partition, standing in standings.items():
-            if standing.loss:
-                _log.warning("%s; going on with what Kafka holds now", standing.describe(partition))
-            if standing.loss == "truncated":
-                self._cut.add(stream_name(partition, standing.position))
-            starts[partition] = self._start(partition, standing, partition in known, since)
-        self._place(starts)
+        for partition, state in states.items():
+            if state.loss:
+                _log.warning("%s; going on with what Kafka holds now", state.describe(partition))
+            if state.loss == "truncated":
+                self._truncated.add(stream_name(partition, state.position))
+            starts[partition] = self._start(partition, state, partition in known, since)
+        self._store_positions(starts)
 
     def read(self, stopped: Callable[[], bool] = lambda: False) -> Iterator[Progress]:
         return self._consumer.follow(stopped, until_caught_up=True)
 
     def switch(self) -> None:
         assert self.progress.caught_up
-        lettered, positions = self._lettered(), decode_positions(self._rebuild.positions)
+        if self._remapped and self.progress.all_rejected:
+            raise InputError(
+                "the new mapping rejected every record, so the replay would only take events away; "
+                "mend the mapping. The old model goes on serving"
+            )
+        dead_lettered = self._dead_lettered()
+        positions = decode_positions(self._rebuild.positions)
         for partition, position in positions.items():
             stream = stream_name(partition, position)
-            positions[partition] = replace(position, lettered=lettered.get(stream, 0))
+            positions[partition] = replace(position, dead_lettered_until=dead_lettered.get(stream, 0))
             if self._remapped:  # what `run` has read since came through the old mapping; it reads that again
                 self._reread.setdefault(stream, []).extend(
                     (max(position.next, position.kept_below), 2**63 - 1)
                 )
-        self._place(positions)
+        self._store_positions(positions)
         resumed = {stream_name(where, position): position.next for where, position in positions.items()}
         self._rebuild.switch(self._reread, self._discard, resumed)
 
     def _start(
-        self, partition: Partition, standing: Standing, known: bool, since: Mapping[Partition, int] | None
+        self, partition: Partition, state: PartitionState, known: bool, since: Mapping[Partition, int] | None
     ) -> Position:
-        old, held = standing.position, standing.held
+        old, held = state.position, state.held
         if held is None:
-            return Position(0, old.recreated + bool(standing.loss))
+            return Position(0, old.recreated + bool(state.loss))
         start = held.start if since is None else since.get(partition, held.stop)
         if known and not self._discard:
             # Starting late must not skip what the store has yet to read.
-            unread = old.next if standing.loss is None else held.start
+            unread = old.next if state.loss is None else held.start
             start = min(start, unread)
-        if standing.loss == "recreated":
-            return Position(start, old.recreated + 1, standing.topic_id)
-        if standing.loss is None and start == old.next:
+        if state.loss == "recreated":
+            return Position(start, old.recreated + 1, state.topic_id)
+        if state.loss is None and start == old.next:
             return old
-        kept_below = max(old.kept_below, old.next if standing.loss == "truncated" else 0)
-        return Position(
-            start, old.recreated, standing.topic_id, kept_below=0 if self._discard else kept_below
-        )
+        kept_below = max(old.kept_below, old.next if state.loss == "truncated" else 0)
+        return Position(start, old.recreated, state.topic_id, kept_below=0 if self._discard else kept_below)
 
-    def _place(self, positions: Mapping[Partition, Position]) -> None:
+    def _store_positions(self, positions: Mapping[Partition, Position]) -> None:
         self._rebuild.ingest_batch(from_records([]), encode_positions(positions))
 
-    def _lettered(self) -> dict[str, int]:
-        """By stream, the offset below which the live generation has seen to the dead letters."""
+    def _dead_lettered(self) -> dict[str, int]:
+        """By stream, the offset below which the live generation has sent the dead letters."""
         with closing(View(self._store)) as live:
             positions = decode_positions(live.head.positions)
         reached = {
-            stream_name(partition, position): max(position.next, position.lettered)
+            stream_name(partition, position): max(position.next, position.dead_lettered_until)
             for partition, position in positions.items()
         }
-        return {stream: offset for stream, offset in reached.items() if stream not in self._cut}
+        return {stream: offset for stream, offset in reached.items() if stream not in self._truncated}
 
-    def _note(self, chunk: Chunk) -> None:
+    def _note_reread(self, chunk: Chunk) -> None:
         """Keep the offsets read as runs, since log compaction leaves gaps where stored events came from."""
         for part in chunk.parts:
             offsets = np.array(part.offsets, np.int64)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from streamcf.cli.options import print_json, together
+from streamcf.errors import InputError
 
 if TYPE_CHECKING:
     from streamcf.kafka.consumer import Progress
@@ -49,6 +50,7 @@ def shown(steps: Iterator["Progress"]) -> Generator["Progress", None, None]:
 
 
 def summarize(progress: "Progress", outcome: str, as_json: bool) -> None:
+    """Print the counts, and fail if nothing but rejections came of the work."""
     counts = {
         name: getattr(progress, name) for name in ("records", "applied", "duplicates", "rejected", "lag")
     }
@@ -58,4 +60,9 @@ def summarize(progress: "Progress", outcome: str, as_json: bool) -> None:
         click.echo(
             "{outcome} after {records:,} records: {applied:,} events applied, {duplicates:,} duplicates, "
             "{rejected:,} rejected.".format(outcome=outcome, **counts)
+        )
+    if progress.all_rejected:
+        raise InputError(
+            "every event was rejected; `streamcf rejected` lists the causes. After mending the settings, "
+            "`streamcf replay` reads the topics again"
         )

@@ -23,10 +23,14 @@ if TYPE_CHECKING:
     help="Keep the generated shop in this new folder.  [default: a temporary one]",
 )
 @click.option("--port", type=click.IntRange(0, 65_535), help="Then serve the console, with live traffic.")
+@click.option("--brokers", metavar="HOST:PORT", help="Send the events through a temporary Kafka topic.")
 @config_option
 @json_option
-def demo(store: Path | None, port: int | None, config: Path | None, as_json: bool) -> None:
+def demo(
+    store: Path | None, port: int | None, brokers: str | None, config: Path | None, as_json: bool
+) -> None:
     """Show the whole pipeline on a generated shop."""
+    from streamcf.demo.delivery import directly, through_kafka
     from streamcf.demo.shop import Shop
     from streamcf.demo.tour import SHOPPER, tour, traffic
     from streamcf.query import Recommender
@@ -41,11 +45,13 @@ def demo(store: Path | None, port: int | None, config: Path | None, as_json: boo
         engine = stack.enter_context(Engine(store, config))
         server = None if port is None else stack.enter_context(serving(store, engine.config, port=port))
         click.echo("Generating a shop. The first run after installing also compiles the kernels.", err=True)
-        shop, steps = Shop(), []
-        for step in tour(shop, engine, stack.enter_context(Recommender(store))):
+        deliver = stack.enter_context(through_kafka(engine, brokers)) if brokers else directly(engine)
+        shop = Shop()
+        steps = []
+        for step in tour(shop, engine, deliver, stack.enter_context(Recommender(store))):
             steps.append(step)
             if not as_json:
-                _show(len(steps), step)
+                _show(len(steps), step, bool(brokers))
         console = (
             server and f"{server.url}/#user={SHOPPER}&item=two-person-tent&cart=bread-flour&cart=stand-mixer"
         )
@@ -59,15 +65,18 @@ def demo(store: Path | None, port: int | None, config: Path | None, as_json: boo
             click.echo("\nTo watch it live in a browser: streamcf demo --port 8080")
         if server:
             engine.start()
-            for _ in traffic(shop, engine):
+            for _ in traffic(shop, deliver):
                 engine.check()
                 server.check()
 
 
-def _show(number: int, step: "Step") -> None:
+def _show(number: int, step: "Step", through_kafka: bool) -> None:
     click.secho(f"\n{number}. {step.happened}.", bold=True)
     events = f"{step.events:,} event{'s' * (step.events != 1)}"
-    click.echo(f"   {events} stored and every list updated in {step.seconds * 1000:,.0f} ms. {step.showing}:")
+    stored = "sent through Kafka, stored" if through_kafka else "stored"
+    click.echo(
+        f"   {events} {stored} and every list updated in {step.seconds * 1000:,.0f} ms. {step.showing}:"
+    )
     for line in step.items:
         why = f"because of {', '.join(line.because)}" if line.because else line.source
         click.echo(f"     {line.title:<18} {line.score:8.3f}  {click.style(why, dim=True)}")

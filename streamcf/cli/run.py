@@ -1,9 +1,10 @@
 """`streamcf run`."""
 
 import gc
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from streamcf.cli.options import (
     store_option,
 )
 from streamcf.cli.process import stop_signals
+from streamcf.errors import StoreError
 
 if TYPE_CHECKING:
     from streamcf.kafka.consumer import Progress
@@ -28,6 +30,7 @@ _REPORT_SECONDS = 0.5
 
 @click.command(cls=ListingCommand)
 @kafka_options
+@click.option("--group", metavar="NAME", help="The consumer group that shows this store's lag.")
 @click.option(
     "--role", type=click.Choice(["single", "builder", "replica"]), help="The store's part in a cluster."
 )
@@ -43,6 +46,7 @@ def run(
     brokers: str | None,
     topics: tuple[str, ...],
     dead_letter_topic: str | None,
+    group: str | None,
     role: str | None,
     model_topic: str | None,
     until_caught_up: bool,
@@ -61,10 +65,11 @@ def run(
     with stop_signals() as stopped, logged(), ExitStack() as stack:
         from streamcf.cluster.member import Member
         from streamcf.kafka.consumer import Consumer
+        from streamcf.kafka.lag_group import committing_offsets
         from streamcf.kafka.settings import Flags
         from streamcf.writer import Engine
 
-        flags = Flags(brokers, topics, dead_letter_topic)
+        flags = Flags(brokers, topics, dead_letter_topic, group)
         sections = _with_cluster(store, config, role=role, model_topic=model_topic)
         settings = over_remembered(store, sections)  # checked before the engine creates or changes the store
         alone = settings.cluster.role == "single"
@@ -86,12 +91,14 @@ def run(
         consumer = Consumer(engine, flags)
         member = Member(engine, flags, consumer.progress)
         if kafka:
+            stack.enter_context(_reporting(consumer.progress, engine))
+            stack.enter_context(committing_offsets(engine, flags))
             checks.append(stack.enter_context(member).check)
         # A member has caught up only once its lists have, which may take further events.
         following = consumer.follow(
             lambda: stopped() or (until_caught_up and member.caught_up), until_caught_up and alone
         )
-        steps = shown(_reported(following, engine)) if kafka else _idle(stopped)
+        steps = shown(following) if kafka else _idle(stopped)
         for _ in stack.enter_context(closing(steps)):
             for check in checks:
                 check()
@@ -115,14 +122,23 @@ def _idle(stopped: Callable[[], bool]) -> Generator[None, None, None]:
         yield
 
 
-def _reported(steps: Iterator["Progress"], engine: "Engine") -> Iterator["Progress"]:
-    """Pass the steps on, and the lag to the store's readers."""
-    due = 0.0
-    for progress in steps:
-        if time.monotonic() >= due:
-            engine.report(lag=progress.lag, kafka_connected=int(progress.connected))
-            due = time.monotonic() + _REPORT_SECONDS
-        yield progress
-        lag = progress.lag
-    if due:
-        engine.report(lag=lag, kafka_connected=0)
+@contextmanager
+def _reporting(progress: "Progress", engine: "Engine") -> Iterator[None]:
+    """Show the lag to the store's readers. A thread does it, since the consumer may be waiting for Kafka."""
+    stopping = threading.Event()
+
+    def keep_reporting() -> None:
+        with suppress(StoreError):  # the main thread meets the same error, and reports it
+            while not stopping.wait(_REPORT_SECONDS):
+                lag = progress.known_lag
+                engine.report(lag=lag, kafka_connected=int(lag is not None))
+
+    engine.report(lag=None, kafka_connected=0)
+    thread = threading.Thread(target=keep_reporting, name="streamcf-lag")
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+    engine.report(lag=None, kafka_connected=0)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from streamcf.demo.delivery import Deliver
 from streamcf.demo.shop import Event, Shop, item_event
 from streamcf.query import Recommender, Result
 from streamcf.writer import Engine
@@ -30,7 +31,7 @@ class Step(msgspec.Struct):
     items: list[Line]
 
 
-def tour(shop: Shop, engine: Engine, reader: Recommender) -> Iterator[Step]:
+def tour(shop: Shop, engine: Engine, deliver: Deliver, reader: Recommender) -> Iterator[Step]:
     def title(item: str) -> str:
         return str(reader.describe(item)["title"])
 
@@ -41,7 +42,7 @@ def tour(shop: Shop, engine: Engine, reader: Recommender) -> Iterator[Step]:
 
     def step(happened: str, events: list[Event], like: str | None = None) -> Step:
         started = time.perf_counter()
-        applied = engine.ingest(events).applied
+        applied = deliver(events)
         engine.compact()
         seconds = time.perf_counter() - started
         if like:
@@ -67,13 +68,13 @@ def tour(shop: Shop, engine: Engine, reader: Recommender) -> Iterator[Step]:
     )
 
 
-def traffic(shop: Shop, engine: Engine) -> Iterator[None]:
+def traffic(shop: Shop, deliver: Deliver) -> Iterator[None]:
     """Visits in waves, with a faulty event now and then, for as long as the caller iterates."""
     tick = 0
     while True:
         visits = round(6 + 3 * math.sin(tick / 25) + 1.5 * math.sin(tick / 7))
         events = [event for _ in range(visits) for event in shop.visit()]
-        engine.ingest([*events, shop.faulty_event()] if tick % 100 == 0 else events)
+        deliver([*events, shop.faulty_event()] if tick % 100 == 0 else events)
         yield
         time.sleep(0.15)
         tick += 1

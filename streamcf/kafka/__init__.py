@@ -1,1 +1,1 @@
-"""Kafka in and out. Only `client` knows the client library."""
+"""Kafka in and out. No other package knows the client library."""

@@ -1,24 +1,25 @@
 """Reading partitions through kafka-python, as plain values."""
 
+import logging
+import time
 from collections.abc import Iterable
-from contextlib import ExitStack
-from typing import NamedTuple
+from contextlib import ExitStack, closing, suppress
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka import KafkaConsumer, TopicPartition
 
 from streamcf.config.kafka import KafkaConfig
-from streamcf.kafka.batches import as_columns, keep_batches_whole
+from streamcf.kafka.admin import Admin
+from streamcf.kafka.admin import Partition as Partition
+from streamcf.kafka.admin import Topic as Topic
+from streamcf.kafka.batches import Fetched, as_columns, keep_batches_whole
 from streamcf.kafka.connection import connect, translated
-from streamcf.kafka.wire import Fetched
+from streamcf.kafka.errors import Unreachable
 
-Partition = tuple[str, int]  # a topic and a partition's number
+_log = logging.getLogger(__name__)
 
-_POLL_BYTES, _POLL_BATCHES = 2 * 2**20, 2_000
-
-
-class Topic(NamedTuple):
-    id: str | None  # brokers before Kafka 2.8 have none
-    partitions: int
+_POLL_BYTES = 2 * 2**20
+_POLL_BATCHES = 2_000
+_STALL_SECONDS = 2.0
 
 
 class Reader:
@@ -26,12 +27,14 @@ class Reader:
 
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
-        self._timeout_ms = int(config.timeout_seconds * 1000)
-        self.patience = max(30.0, config.timeout_seconds)  # how long a fetch may take
+        self.patience = config.patience_seconds
+        self.ends: dict[Partition, int] = {}  # of the committed records, when the leaders were last asked
+        self._batches_per_poll = 1
+        self._checked_at = time.monotonic()
+        self._checked_positions: dict[Partition, int] = {}
+        self._bytes_since_check = 0
         with ExitStack() as opened:
-            self._admin = opened.enter_context(
-                connect(KafkaAdminClient, config, request_timeout_ms=self._timeout_ms)
-            )
+            self.admin = opened.enter_context(closing(Admin(config)))
             self._consumer = opened.enter_context(
                 connect(
                     KafkaConsumer,
@@ -39,48 +42,34 @@ class Reader:
                     auto_offset_reset="none",
                     enable_auto_commit=False,
                     isolation_level="read_committed",
-                    request_timeout_ms=int(self.patience * 1000),
-                    fetch_max_wait_ms=min(100, self._timeout_ms // 2),
+                    request_timeout_ms=int(config.patience_seconds * 1000),
+                    fetch_max_wait_ms=min(100, config.timeout_ms // 2),
                     max_partition_fetch_bytes=4 * 2**20,
                     receive_message_max_bytes=2**31 - 1,
+                    metadata_max_age_ms=5000,  # fetches from a broker that hangs do not show its successor
                     metrics_enabled=False,
                 )
             )
             keep_batches_whole(self._consumer)
-            self._batches_per_poll = 1
             self.close = opened.pop_all().close
 
     def describe(self, topics: Iterable[str]) -> dict[str, Topic]:
-        """Those of the topics that exist now."""
-        found = {}
-        with translated(self._config):
-            for topic in self._admin.describe_topics(list(topics)):
-                error = errors.for_code(topic["error_code"])
-                if error is errors.NoError:
-                    identity = topic.get("topic_id")
-                    found[topic["name"]] = Topic(identity and str(identity), len(topic["partitions"]))
-                elif error is not errors.UnknownTopicOrPartitionError:
-                    raise error(topic["name"])
-        return found
+        return self.admin.describe(topics)
 
     def assign(self, partitions: Iterable[Partition]) -> dict[Partition, range]:
         """Take these partitions, paused, and tell the offsets that each holds."""
-        assigned = [TopicPartition(*partition) for partition in partitions]
-        with translated(self._config):
-            self._consumer.assign(assigned)
-            starts = self._consumer.beginning_offsets(assigned, self._timeout_ms)
-            ends = self._consumer.end_offsets(assigned, self._timeout_ms)
-        for partition in assigned:
-            self.seek(partition, starts[partition])
+        partitions = list(partitions)
+        held = self.admin.held(partitions)
+        self.ends = {partition: offsets.stop for partition, offsets in held.items()}
+        self._consumer.assign([TopicPartition(*partition) for partition in partitions])
+        for partition, offsets in held.items():
+            self.seek(partition, offsets.start)
             self.pause(partition)
-        return {partition: range(starts[partition], ends[partition]) for partition in assigned}
+        return held
 
-    def offsets_at(self, milliseconds: int) -> dict[Partition, int]:
-        """The first offset stamped at or after a time, in the partitions that have one."""
-        times = dict.fromkeys(self._consumer.assignment(), milliseconds)
-        with translated(self._config):
-            found = self._consumer.offsets_for_times(times, self._timeout_ms)
-        return {partition: at.offset for partition, at in found.items() if at}
+    def update_ends(self) -> None:
+        """Ask every leader where its partitions end. This fails if one of them cannot be read."""
+        self.ends = self.admin.ends(list(self.ends))
 
     def seek(self, partition: Partition, offset: int) -> None:
         """Read the partition, from this offset on."""
@@ -92,19 +81,59 @@ class Reader:
 
     def poll(self, seconds: float) -> dict[Partition, Fetched]:
         """Some megabytes of records at most, waiting up to `seconds` for the first."""
+        polled = self._poll(seconds)
+        if time.monotonic() - self._checked_at > _STALL_SECONDS:
+            self._pass_removed_tails()
+        return polled
+
+    def position(self, partition: Partition) -> int:
+        """The next offset to read. It also passes the markers and aborted records of transactions."""
+        with translated(self._config):
+            return int(self._consumer.position(TopicPartition(*partition), timeout_ms=0))
+
+    def high_watermark(self, partition: Partition) -> int:
+        """Where the partition ended at the last fetch, open transactions included; 0 before the first."""
+        return int(self._consumer.highwater(TopicPartition(*partition)) or 0)
+
+    def _poll(self, seconds: float) -> dict[Partition, Fetched]:
         with translated(self._config):
             polled = self._consumer.poll(seconds * 1000, self._batches_per_poll)
         sizes = [max(1, batch.serialized_value_size) for batches in polled.values() for batch in batches]
         if sizes:
             self._batches_per_poll = min(_POLL_BATCHES, 1 + _POLL_BYTES * len(sizes) // sum(sizes))
+            self._bytes_since_check += sum(sizes)
         fetched = {partition: as_columns(partition, batches) for partition, batches in polled.items()}
         return {partition: records for partition, records in fetched.items() if records.offsets}
 
-    def position(self, partition: Partition) -> int:
-        """The next offset to read. It also passes the markers and aborted records of transactions."""
-        with translated(self._config):
-            return int(self._consumer.position(TopicPartition(*partition), self._timeout_ms))
+    def _pass_removed_tails(self) -> None:
+        """If log compaction has removed a partition's last batches, no fetch ever reaches its end."""
+        paused = self._consumer.paused()
+        positions = {each: self.position(each) for each in self.ends if each not in paused}
+        if self._bytes_since_check < 2 * _POLL_BYTES:  # on a backlog, a partition may be waiting its turn
+            for partition, position in positions.items():
+                if self._checked_positions.get(partition) == position < self.ends[partition]:
+                    with suppress(Unreachable):
+                        self._pass_if_empty(partition, position)
+        self._checked_at = time.monotonic()
+        self._checked_positions = positions
+        self._bytes_since_check = 0
 
-    def end(self, partition: Partition) -> int:
-        """Where the partition ended at the last fetch; 0 before the first."""
-        return int(self._consumer.highwater(TopicPartition(*partition)) or 0)
+    def _pass_if_empty(self, partition: Partition, position: int) -> None:
+        """Move to the partition's end, but only on proof that no record lies between.
+
+        A fetch of this partition alone is the proof, since a leader answers it with at least one batch if it
+        has any on disk. The end must come from that same leader.
+        """
+        leader = self.admin.leader(partition)
+        if not self.admin.is_on_disk(partition, position):
+            return
+        with closing(Reader(self._config)) as probe:
+            end = probe.assign([partition])[partition].stop
+            probe.seek(partition, position)
+            deadline = time.monotonic() + self._config.timeout_seconds
+            while not probe.high_watermark(partition) and time.monotonic() < deadline:
+                probe._poll(0.1)
+            empty = probe.high_watermark(partition) >= end > position == probe.position(partition)
+        if empty and self.admin.leader(partition) == leader:
+            _log.info("Offsets %d to %d of %s/%d hold no records any more", position, end - 1, *partition)
+            self.seek(partition, end)

@@ -7,9 +7,9 @@ from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import ConfigError
 from streamcf.events.batch import Rejection
 from streamcf.events.parse import Records
-from streamcf.kafka.client import Partition
+from streamcf.kafka.admin import Partition
 from streamcf.kafka.feed import Chunk
-from streamcf.kafka.writer import Headers, Writer
+from streamcf.kafka.topic_writer import Headers, TopicWriter
 
 MAX_LETTER_BYTES = 900_000  # within Kafka's default limit, so that no letter can block the stream
 MAX_CAUSES = 20
@@ -18,13 +18,13 @@ MAX_CAUSES = 20
 class DeadLetters:
     """Sends each record that holds a rejected event at least once, and again only after a crash.
 
-    `sent_elsewhere` tells, by stream, below which offset another consumer has seen to the letters.
+    `sent_elsewhere` tells, by stream, below which offset another consumer has already sent the letters.
     """
 
     def __init__(self, sent_elsewhere: Callable[[], Mapping[str, int]] = dict) -> None:
         self._sent_elsewhere = sent_elsewhere
         self._sent: dict[str, int] = {}
-        self._writer: Writer | None = None
+        self._writer: TopicWriter | None = None
 
     def connect(self, config: KafkaConfig) -> None:
         self.close()
@@ -33,7 +33,7 @@ class DeadLetters:
                 f"the dead-letter topic {config.dead_letter_topic!r} cannot be an event topic too"
             )
         if config.dead_letter_topic:
-            self._writer = Writer(config, config.dead_letter_topic)
+            self._writer = TopicWriter(config, config.dead_letter_topic)
 
     def send(self, chunk: Chunk, rejected: Sequence[Rejection]) -> None:
         """Return once the letters for a chunk's rejections are acknowledged."""
@@ -45,11 +45,13 @@ class DeadLetters:
             causes.setdefault((each.source, each.partition), {}).setdefault(each.offset, []).append(
                 each.cause
             )
-        elsewhere, letters, sent = self._sent_elsewhere(), [], {}
+        elsewhere = self._sent_elsewhere()
+        letters = []
+        sent = {}
         for part in chunk.parts:
             partition = (part.topic, part.partition)
             owed_from = max(
-                chunk.positions[partition].lettered,
+                chunk.positions[partition].dead_lettered_until,
                 self._sent.get(part.stream, 0),
                 elsewhere.get(part.stream, 0),
             )

@@ -9,22 +9,22 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from streamcf.config.kafka import KafkaConfig
-from streamcf.kafka.client import Partition, Reader, Topic
-from streamcf.kafka.errors import KafkaFailure, PositionLost, Unreachable
-from streamcf.kafka.wire import Fetched
+from streamcf.kafka.admin import Partition, Topic, partitions_of
+from streamcf.kafka.batches import Fetched
+from streamcf.kafka.client import Reader
+from streamcf.kafka.errors import PositionLost, Unreachable
 
 _PREFIX = "kafka:"
-_TOPIC_GRACE_SECONDS = 2.0  # a new topic takes a moment to reach every broker
 
 
-class Mark(msgspec.Struct, frozen=True, array_like=True):
-    """Enough of a record to know it again."""
+class RecordDigest(msgspec.Struct, frozen=True, array_like=True):
+    """Enough of a record to recognise it later."""
 
     offset: int
     digest: str
 
     @classmethod
-    def of(cls, records: Fetched, at: int) -> "Mark":
+    def of(cls, records: Fetched, at: int) -> "RecordDigest":
         content = msgspec.msgpack.encode((records.timestamps[at], records.payloads[at]))
         return cls(records.offsets[at], xxh3_64_hexdigest(content))
 
@@ -33,10 +33,11 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     next: int  # everything below this offset is in the store
     recreated: int = 0  # how many logs of this name came before
     topic_id: str | None = None
-    first: Mark | None = None
-    last: Mark | None = None
+    first: RecordDigest | None = None
+    last: RecordDigest | None = None
     kept_below: int = 0  # the log was cut and rewritten somewhere below, so a replay replaces nothing there
-    lettered: int = 0  # dead letters below this offset were sent before a replay went back
+    # Dead letters below this offset were sent before a replay went back.
+    dead_lettered_until: int = msgspec.field(default=0, name="lettered")
 
 
 def stream_name(partition: Partition, position: Position) -> str:
@@ -62,12 +63,12 @@ def decode_positions(stored: Mapping[str, Any]) -> dict[Partition, Position]:
 
 
 def summed_offsets(stored: Mapping[str, Any]) -> int:
-    """One figure for how far a store has read, to hold against another's."""
+    """One figure for how far a store has read, to compare with another's."""
     return sum(position.next for position in decode_positions(stored).values())
 
 
 @dataclass
-class Standing:
+class PartitionState:
     """A stored position beside the partition as it is now."""
 
     position: Position
@@ -91,52 +92,39 @@ class Standing:
 
 
 def find_topics(reader: Reader, config: KafkaConfig) -> dict[str, Topic]:
-    deadline = time.monotonic() + min(_TOPIC_GRACE_SECONDS, config.timeout_seconds)
-    while True:
-        found = reader.describe(config.topics)
-        missing = [topic for topic in config.topics if topic not in found]
-        if not missing:
-            return found
-        if time.monotonic() > deadline:
-            raise KafkaFailure(
-                f"Kafka at {','.join(config.brokers)} has no topic {', '.join(map(repr, missing))}; "
-                "check the name, or create the topic"
-            )
-        time.sleep(0.1)
+    return reader.admin.find(config.topics)
 
 
-def survey(
-    reader: Reader, topics: Mapping[str, Topic], stored: Mapping[str, Any]
-) -> dict[Partition, Standing]:
-    """Assign every partition of the topics to the reader, and hold each against its stored position."""
-    held = reader.assign(
-        (name, number) for name, topic in topics.items() for number in range(topic.partitions)
-    )
+def check_positions(
+    reader: Reader, topics: dict[str, Topic], stored: Mapping[str, Any]
+) -> dict[Partition, PartitionState]:
+    """Assign every partition of the topics to the reader, and compare each with its stored position."""
+    held = reader.assign(partitions_of(topics))
     positions = {
         where: position for where, position in decode_positions(stored).items() if where[0] in topics
     }
     followed = {topic for topic, _ in positions}
     for partition, offsets in held.items():
-        # A partition added to a followed topic is owed from its first record; a new topic, from what is left.
+        # A partition added to a followed topic is read from offset 0. A new topic starts at what is left.
         positions.setdefault(partition, Position(0 if partition[0] in followed else offsets.start))
-    standings = {
-        partition: Standing(position, topics[partition[0]].id, held.get(partition))
+    states = {
+        partition: PartitionState(position, topics[partition[0]].id, held.get(partition))
         for partition, position in sorted(positions.items())
     }
     # A log that was replaced and has grown past the stored offset reads without any error.
-    found = _records_at(reader, standings, {where: each.position.last for where, each in standings.items()})
-    for partition, standing in standings.items():
-        _judge(standing, found.get(partition))
-    cut = {where: each.position.first for where, each in standings.items() if each.loss == "truncated"}
-    found = _records_at(reader, standings, cut)
+    found = _records_at(reader, states, {where: each.position.last for where, each in states.items()})
+    for partition, state in states.items():
+        _find_loss(state, found.get(partition))
+    cut = {where: each.position.first for where, each in states.items() if each.loss == "truncated"}
+    found = _records_at(reader, states, cut)
     for partition, first in cut.items():
-        if _begins_otherwise(standings[partition], first, found.get(partition)):
-            standings[partition].loss = "recreated"
-    return standings
+        if _is_another_log(states[partition], first, found.get(partition)):
+            states[partition].loss = "recreated"
+    return states
 
 
-def refuse_losses(standings: Mapping[Partition, Standing]) -> None:
-    losses = [standing.describe(partition) for partition, standing in standings.items() if standing.loss]
+def refuse_losses(states: Mapping[Partition, PartitionState]) -> None:
+    losses = [state.describe(partition) for partition, state in states.items() if state.loss]
     if losses:
         more = f" (and {len(losses) - 1} more of the partitions)" if len(losses) > 1 else ""
         raise PositionLost(
@@ -146,45 +134,43 @@ def refuse_losses(standings: Mapping[Partition, Standing]) -> None:
         )
 
 
-def _judge(standing: Standing, found: Mark | None) -> None:
+def _find_loss(state: PartitionState, found: RecordDigest | None) -> None:
     """Set the loss, given the record now found where the last one was read."""
-    position, held = standing.position, standing.held
+    position, held = state.position, state.held
     if held is None:
-        standing.loss = "recreated" if position.next or position.topic_id else None
-    elif position.topic_id and standing.topic_id and position.topic_id != standing.topic_id:
-        standing.loss = "recreated"
+        state.loss = "recreated" if position.next or position.topic_id else None
+    elif position.topic_id and state.topic_id and position.topic_id != state.topic_id:
+        state.loss = "recreated"
     elif position.next > held.stop or (found and found.offset < position.next and found != position.last):
-        standing.loss = "truncated"
+        state.loss = "truncated"
     elif position.next < held.start:
-        standing.loss = "expired"
+        state.loss = "expired"
 
 
-def _begins_otherwise(standing: Standing, first: Mark | None, found: Mark | None) -> bool:
+def _is_another_log(state: PartitionState, first: RecordDigest | None, found: RecordDigest | None) -> bool:
     """Whether a log whose end has changed is another log altogether, where no topic id can tell."""
-    assert standing.held is not None
-    if (
-        first is None
-        or first.offset < standing.held.start
-        or (standing.position.topic_id and standing.topic_id)
-    ):
+    assert state.held is not None
+    if first is None or first.offset < state.held.start or (state.position.topic_id and state.topic_id):
         return False
     return found is None or (found.offset == first.offset and found != first)
 
 
 def _records_at(
-    reader: Reader, standings: Mapping[Partition, Standing], marks: Mapping[Partition, Mark | None]
-) -> dict[Partition, Mark]:
-    """The first record at or after each mark whose offset is still held."""
+    reader: Reader,
+    states: Mapping[Partition, PartitionState],
+    digests: Mapping[Partition, RecordDigest | None],
+) -> dict[Partition, RecordDigest]:
+    """The first record at or after each digest whose offset is still held."""
     ends: dict[Partition, int] = {}
-    found: dict[Partition, Mark] = {}
-    for partition, mark in marks.items():
-        held = standings[partition].held
-        if mark and held and mark.offset in held:
+    found: dict[Partition, RecordDigest] = {}
+    for partition, digest in digests.items():
+        held = states[partition].held
+        if digest and held and digest.offset in held:
             ends[partition] = held.stop
-            reader.seek(partition, mark.offset)
+            reader.seek(partition, digest.offset)
     deadline = time.monotonic() + reader.patience
     while ends:
-        found |= {partition: Mark.of(records, 0) for partition, records in reader.poll(0.1).items()}
+        found |= {partition: RecordDigest.of(records, 0) for partition, records in reader.poll(0.1).items()}
         for partition in [
             where for where, end in ends.items() if where in found or reader.position(where) >= end
         ]:

@@ -11,7 +11,7 @@ from streamcf.config.kafka import KafkaConfig
 from streamcf.events.batch import Batch
 from streamcf.events.parse import to_objects
 from streamcf.kafka.settings import Flags
-from streamcf.kafka.writer import Writer
+from streamcf.kafka.topic_writer import TopicWriter
 
 _EVENTS_IN_FLIGHT = 20_000
 
@@ -28,7 +28,7 @@ class EventProducer:
     ) -> None:
         config = Flags(brokers, [topic] if topic else []).over(Config(kafka=config))
         self.topic = config.topics[0]
-        self._writer = Writer(config, self.topic)
+        self._writer = TopicWriter(config, self.topic)
 
     def send(self, batch: Batch) -> None:
         """Return once Kafka has acknowledged every event, or raise `KafkaFailure`.

@@ -16,6 +16,7 @@ class Flags(NamedTuple):
     brokers: str | Sequence[str] | None = None
     topics: Sequence[str] = ()
     dead_letter_topic: str | None = None
+    group: str | None = None
 
     def topics_of(self, config: Config) -> list[str]:
         """The topics given here; without any, those of `[kafka]` and of every mapping."""
@@ -30,6 +31,8 @@ class Flags(NamedTuple):
         """The section with whatever is given here in place of its own values."""
         given = self._replace(topics=self.topics_of(config))._asdict()
         section = msgspec.to_builtins(config.kafka) | {key: value for key, value in given.items() if value}
+        if self.group is not None:
+            section["group"] = self.group
         try:
             kafka = msgspec.convert(section, KafkaConfig)
         except msgspec.ValidationError as error:
@@ -55,6 +58,21 @@ def mappers_of(config: Config, topics: Sequence[str]) -> dict[str, Mapper]:
         mapper = _unless_native(compile_mapping(*config.mappings.values()))
         return {topic: mapper for topic in topics if topic not in config.kafka.topics}
     return mappers
+
+
+def destination_of_posts(
+    config: Config, brokers: str | None, topic: str | Sequence[str] | None
+) -> KafkaConfig | None:
+    """Kafka's settings, with the topic for posted events first; None if they go to the store's writer.
+
+    `topic` is the topic or topics that the command was given. A topic that is read through a mapping holds
+    the shop's own messages, and its other readers would not expect native events there.
+    """
+    topics = [topic] if isinstance(topic, str) else topic or []
+    if not (brokers or topics or (config.kafka.brokers and config.kafka.topics)):
+        return None
+    kafka = Flags(brokers, topics).over(config)
+    return None if kafka.topics[0] in mappers_of(config, kafka.topics) else kafka
 
 
 def _unless_native(mapper: Mapper) -> Mapper:

@@ -7,11 +7,12 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 from topics import ListSink, catch_up, encode, pairs, purchases, read_topic, step_until, write_topic
 
+from streamcf.config import parse_config
 from streamcf.errors import ConfigError, StoreError
 from streamcf.kafka import feed
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.errors import KafkaFailure, Unreachable
-from streamcf.kafka.settings import Flags
+from streamcf.kafka.settings import Flags, destination_of_posts
 
 from broker import free_port
 
@@ -49,7 +50,6 @@ def test_only_committed_transactions_count_and_an_open_one_does_not_block(broker
 
     @contextmanager
     def transaction(seed):
-        # A producer for each: noida-db goes on listing a producer as aborted after its abort marker.
         with KafkaProducer(bootstrap_servers=broker.address, transactional_id=f"{topic}-{seed}") as producer:
             producer.init_transactions()
             producer.begin_transaction()
@@ -91,7 +91,8 @@ def test_a_new_topic_is_read_from_what_retention_has_left(broker):
     assert sink.pairs == pairs(purchases(10)[4:])
 
 
-def test_a_broker_that_goes_away_and_returns_is_waited_for(own_broker):
+def test_a_broker_that_goes_away_and_returns_is_waited_for(own_broker, caplog):
+    caplog.set_level("INFO", "streamcf")
     topic, sink = own_broker.create_topic(partitions=2), ListSink({"kafka": {"timeout": 0.5}})
     write_topic(own_broker, topic, purchases(20, 1))
     consumer = Consumer(sink, Flags(own_broker.address, [topic]))
@@ -104,6 +105,7 @@ def test_a_broker_that_goes_away_and_returns_is_waited_for(own_broker):
     write_topic(own_broker, topic, purchases(20, 2))
     step_until(steps, lambda: sink.pairs == pairs(purchases(20, 1) + purchases(20, 2)))
     assert consumer.progress.connected
+    assert caplog.text.count("Waiting for it to return") == caplog.text.count("again, after") > 0
 
 
 def test_a_new_generation_is_read_from_its_own_positions(broker):
@@ -196,3 +198,22 @@ def test_the_only_mapping_follows_a_topic_renamed_by_the_flag(broker):
     write_topic(broker, topic, [ORDER, *purchases(3)])
     catch_up(sink, broker, topic)
     assert sink.pairs == pairs(purchases(3)) + Counter([("ann", "mug"), ("ann", "tea")])
+
+
+@pytest.mark.parametrize(
+    ("topics", "destination"),
+    [("orders", None), ("renamed", None), (["events", "orders"], "events"), (["orders", "events"], None)],
+)
+def test_posted_events_never_go_to_a_topic_that_is_read_through_a_mapping(topics, destination):
+    kafka = destination_of_posts(parse_config(order_mapping("orders")), "127.0.0.1:9092", topics)
+    assert (kafka and kafka.topics[0]) == destination
+
+
+def test_a_rating_off_the_scale_gets_a_dead_letter(broker):
+    topic, dead = broker.create_topic(), broker.create_topic()
+    rating = {"type": "rating", "user": "u", "item": "i", "value": 4006381}
+    write_topic(broker, topic, [rating])
+    catch_up(
+        ListSink({"kafka": {"dead_letter_topic": dead}, "events": {"rating_scale": [1, 5]}}), broker, topic
+    )
+    assert [letter.value for letter in read_topic(broker, dead)] == [encode(rating)]

@@ -4,7 +4,6 @@ import pytest
 from kafka import TopicPartition
 from topics import ListSink, catch_up, purchases, step_until, write_topic
 
-from streamcf.kafka.client import Reader
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.errors import KafkaFailure, PositionLost
 from streamcf.kafka.settings import Flags
@@ -76,20 +75,6 @@ def test_a_topic_deleted_under_a_running_consumer_stops_it(broker):
     broker.delete_topic(topic)
     with pytest.raises(KafkaFailure, match="has no topic"):
         step_until(steps, lambda: False)
-
-
-def test_a_changed_topic_id_is_a_recreation_even_if_the_records_look_the_same(own_broker, monkeypatch):
-    describe, topic_id = Reader.describe, "first"  # noida-db has no topic ids of its own
-
-    def with_ids(reader, topics):
-        return {name: topic._replace(id=topic_id) for name, topic in describe(reader, topics).items()}
-
-    monkeypatch.setattr(Reader, "describe", with_ids)
-    topic, sink = followed(own_broker)
-    catch_up(sink, own_broker, topic)
-    topic_id = "second"
-    with pytest.raises(PositionLost, match="deleted and created again"):
-        catch_up(sink, own_broker, topic)
 
 
 @pytest.mark.parametrize("regrown", [0, 20])

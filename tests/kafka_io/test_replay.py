@@ -7,16 +7,24 @@ from contextlib import contextmanager
 
 import pytest
 from kafka import TopicPartition
-from topics import catch_up, pairs, purchases, read_topic, status, write_topic
+from topics import (
+    catch_up,
+    compact,
+    create_compacted_topic,
+    pairs,
+    purchases,
+    read_topic,
+    status,
+    write_topic,
+)
 
 from streamcf import Engine, Recommender
 from streamcf.admin.rebuild import Rebuild
 from streamcf.admin.replay import Replay
-from streamcf.kafka.client import Reader
+from streamcf.errors import InputError
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.errors import PositionLost
 from streamcf.kafka.settings import Flags
-from streamcf.kafka.wire import Fetched
 
 from broker import wait_for
 
@@ -93,21 +101,28 @@ def test_what_the_topics_lack_is_kept_unless_discarded_and_erasures_always_hold(
     assert stored_pairs(tmp_path) == {("held", "a")}
 
 
-def test_events_whose_records_were_compacted_away_are_kept(broker, tmp_path, monkeypatch):
-    topic, poll = broker.create_topic(), Reader.poll
+def test_events_whose_records_were_compacted_away_are_kept(broker, tmp_path):
+    topic = create_compacted_topic(broker)
     write_topic(broker, topic, bought("ann", *"abcdefg"))
     run(tmp_path, broker, topic)
+    write_topic(broker, topic, bought("ann", *"xyz"))  # under the keys of the first three
+    compact(broker, topic, lambda records: not any(b'"a"' in (each.value or b"") for each in records))
+    replay(tmp_path, broker, topic)
+    assert stored_pairs(tmp_path) == {("ann", item) for item in "abcdefgxyz"}
 
-    def compacted(reader, seconds):  # noida-db cannot be made to compact on demand
-        return {
-            partition: Fetched(*map(list, zip(*rows, strict=True)))
-            for partition, some in poll(reader, seconds).items()
-            if (rows := [row for row in zip(*some, strict=True) if row[0] not in (1, 2, 4)])
-        }
 
-    monkeypatch.setattr(Reader, "poll", compacted)
-    assert replay(tmp_path, broker, topic).records == 4
-    assert stored_pairs(tmp_path) == {("ann", item) for item in "abcdefg"}
+def test_a_mapping_that_rejects_every_record_is_not_switched_in(broker, tmp_path):
+    topic = broker.create_topic()
+
+    def mapping(user):
+        rule = {"type": "purchase", "user": user, "item": "sku"}
+        return {"mappings": {"orders": {"topics": [topic], "events": [rule]}}}
+
+    write_topic(broker, topic, [{"customer": "ann", "sku": "mug"}])
+    run(tmp_path, broker, topic, config=mapping("customer"))
+    with pytest.raises(InputError, match="rejected every record"):
+        replay(tmp_path, broker, topic, config=mapping("misspelt"))
+    assert stored_pairs(tmp_path) == {("ann", "mug")}
 
 
 def test_from_a_time_reads_only_later_records_but_skips_nothing_unread(broker, tmp_path):

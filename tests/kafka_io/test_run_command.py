@@ -7,18 +7,14 @@ import sys
 from urllib.request import Request, urlopen
 
 import pytest
-from click.testing import CliRunner
-from topics import purchases, read_topic, status, write_topic
+from kafka import KafkaConsumer, TopicPartition
+from topics import invoke, purchases, read_topic, status, write_topic
 
 from benchmarks.faults import try_faults
 from streamcf import Engine
-from streamcf.cli import main
+from streamcf.kafka import lag_group
 
 from broker import free_port, wait_for
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 @pytest.fixture
@@ -89,6 +85,37 @@ def test_posted_events_go_through_the_topic_and_sigterm_stops_cleanly(broker, tm
     process.send_signal(signal.SIGTERM)
     assert json.loads(process.communicate(timeout=60)[0])["applied"] == 5
     assert process.returncode == 0 and status(tmp_path)["pending_since"] is None
+
+
+def test_the_lag_is_unknown_while_the_broker_is_down(own_broker, tmp_path, start):
+    topic = own_broker.create_topic()
+    Engine(tmp_path, {"kafka": {"timeout": 300}}).close()  # the consumer itself waits that long
+    start("--brokers", own_broker.address, "--topic", topic, "--store", tmp_path)
+    wait_for(lambda: status(tmp_path)["gauges"].get("lag") == 0)
+    own_broker.stop()
+    wait_for(lambda: status(tmp_path)["gauges"] == {"lag": None, "kafka_connected": 0})
+    own_broker.start()
+    wait_for(lambda: status(tmp_path)["gauges"] == {"lag": 0, "kafka_connected": 1})
+
+
+def test_a_run_that_rejects_every_record_fails(broker, tmp_path):
+    topic = broker.create_topic()
+    write_topic(broker, topic, [{"customer": "ann"}, b"bad"])
+    result = invoke(
+        "run", "--until-caught-up", "--brokers", broker.address, "--topic", topic, "--store", tmp_path
+    )
+    assert result.exit_code == 1 and "2 rejected" in result.stdout and "every event was" in result.stderr
+
+
+def test_offsets_are_shown_in_a_group_but_never_read_from_it(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(lag_group, "_LAST_COMMIT_SECONDS", 60)
+    topic = broker.create_topic()
+    write_topic(broker, topic, purchases(7))
+    for store in ("first", "second"):
+        flags = ("--brokers", broker.address, "--topic", topic, "--store", tmp_path / store, "--json")
+        assert json.loads(invoke("run", "--until-caught-up", *flags).stdout)["applied"] == 7
+        with KafkaConsumer(bootstrap_servers=broker.address, group_id="streamcf") as tool:
+            assert tool.committed(TopicPartition(topic, 0)) == 7
 
 
 def test_a_port_alone_needs_no_broker_and_ctrl_c_stops_cleanly(tmp_path, start):

@@ -1,15 +1,20 @@
 """TLS and SASL, through a gate on loopback that asks for them in front of the broker."""
 
+import json
+import os
 import socket
 import ssl
 import struct
-import subprocess
 import threading
 from contextlib import closing, suppress
-from shutil import which
+from datetime import datetime
+from unittest.mock import patch
 
 import msgspec
 import pytest
+from botocore.auth import SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from topics import ListSink, catch_up, pairs, purchases, write_topic
 
 from streamcf.config import parse_config
@@ -18,8 +23,10 @@ from streamcf.errors import ConfigError
 from streamcf.kafka.client import Reader
 from streamcf.kafka.errors import KafkaFailure, Unreachable
 
+from broker import SECRET, free_port
+
 API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE = 18, 17, 36
-SECRET = "correct horse"
+OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}
 
 
 def frame(stream):
@@ -28,10 +35,13 @@ def frame(stream):
 
 
 class Gate:
-    """Speaks TLS and SASL/PLAIN to a client, and relays its other requests to a plain broker."""
+    """Speaks TLS and SASL to a client, and relays its other requests to a plain broker."""
 
     def __init__(self, broker, context):
-        self.broker, self.context, self.logins = broker, context, []
+        self.broker_port = int(broker.address.rpartition(":")[2])
+        self.context = context
+        self.logins = []
+        self.mechanism = b"PLAIN"
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
@@ -50,7 +60,7 @@ class Gate:
         with (
             suppress(OSError, struct.error),
             self.context.wrap_socket(plain, server_side=True) as client,
-            socket.create_connection(("127.0.0.1", self.broker.port)) as upstream,
+            socket.create_connection(("127.0.0.1", self.broker_port)) as upstream,
             client.makefile("rb") as requests,
             upstream.makefile("rb") as responses,
         ):
@@ -67,7 +77,7 @@ class Gate:
         if key == API_VERSIONS:
             return self._with_sasl(version, answer)
         host = b"127.0.0.1"  # the broker must advertise the gate
-        return answer.replace(host + struct.pack(">i", self.broker.port), host + struct.pack(">i", self.port))
+        return answer.replace(host + struct.pack(">i", self.broker_port), host + struct.pack(">i", self.port))
 
     def _with_sasl(self, version, answer):
         """The broker's versions, with the first ones of the two SASL requests."""
@@ -80,21 +90,12 @@ class Gate:
 
     def _login(self, key, request):
         if key == SASL_HANDSHAKE:
-            return struct.pack(">hih", 0, 1, 5) + b"PLAIN"
+            return struct.pack(">hih", 0, 1, len(self.mechanism)) + self.mechanism
+        if self.mechanism == b"AWS_MSK_IAM":
+            self.logins.append(json.loads(request[request.index(b'{"') :]))
+            return struct.pack(">hhi", 0, -1, 2) + b"{}"
         self.logins.append(request.split(b"\0")[-2:])
         return struct.pack(">hhi", 0 if request.endswith(SECRET.encode()) else 58, -1, 0)
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    """One self-signed certificate for the gate and its client; the key's password is SECRET."""
-    if not which("openssl"):
-        pytest.skip("openssl is needed to make a certificate")
-    folder = tmp_path_factory.mktemp("tls")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -days 2 -subj /CN=gate"
-    command += " -addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem -passout"
-    subprocess.run([*command.split(), f"pass:{SECRET}"], cwd=folder, check=True, capture_output=True)
-    return {"cert_file": str(folder / "cert.pem"), "key_file": str(folder / "key.pem")}
 
 
 @pytest.fixture
@@ -144,6 +145,44 @@ def test_a_missing_secret_is_named(gate, monkeypatch, name):
         Reader(KafkaConfig(**gate.settings))
 
 
+@pytest.fixture
+def aws(monkeypatch, tmp_path):
+    """Made-up credentials, and no other place where botocore would look for any."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+
+
+def test_an_iam_login_carries_the_signature_that_botocore_would_give(gate, own_broker, aws):
+    gate.mechanism = b"AWS_MSK_IAM"
+    topic = own_broker.create_topic()
+    write_topic(own_broker, topic, purchases(3))
+    sink = ListSink({"kafka": gate.settings | {"sasl_mechanism": "AWS_MSK_IAM", "timeout": 20}})
+    assert catch_up(sink, gate, topic).applied == 3
+    login = gate.logins[0]
+    signer = SigV4QueryAuth(Credentials("MADEUP", SECRET), "kafka-cluster", "eu-west-1", expires=900)
+    request = AWSRequest("GET", "https://127.0.0.1/", params={"Action": "kafka-cluster:Connect"})
+    signed_at = datetime.strptime(login["x-amz-date"], "%Y%m%dT%H%M%SZ")
+    with patch("botocore.auth.get_current_datetime", return_value=signed_at):
+        signer.add_auth(request)
+    assert request.url.endswith(f"X-Amz-Signature={login['x-amz-signature']}")
+
+
+@pytest.mark.parametrize("name", ["AWS_DEFAULT_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+def test_what_an_iam_login_lacks_is_named(aws, monkeypatch, name):
+    monkeypatch.delenv(name)
+    config = KafkaConfig(
+        f"127.0.0.1:{free_port()}", security_protocol="SASL_SSL", sasl_mechanism="AWS_MSK_IAM"
+    )
+    with pytest.raises(ConfigError, match=name):
+        Reader(config)
+
+
 @pytest.mark.parametrize(
     ("section", "message"),
     [
@@ -151,6 +190,11 @@ def test_a_missing_secret_is_named(gate, monkeypatch, name):
         ({"brokers": f"shop:{SECRET}@kafka:9092"}, "STREAMCF_KAFKA_PASSWORD"),
         ({"sasl_mechanism": "PLAIN"}, "security_protocol"),
         ({"ca_file": "ca.pem"}, "security_protocol"),
+        ({"schema_registry": f"https://shop:{SECRET}@registry"}, "must not hold credentials"),
+        ({"schema_registry": "file:///schemas"}, "http:// or https://"),
+        (OAUTH, "oauth_token_url"),
+        (OAUTH | {"oauth_token_url": "http://login.example/token"}, "must begin with https://"),
+        ({"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "AWS_MSK_IAM"}, "SASL_SSL"),
     ],
 )
 def test_secrets_and_half_security_settings_are_refused_in_the_configuration(section, message):

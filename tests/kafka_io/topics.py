@@ -2,12 +2,19 @@
 
 import json
 import random
+import threading
+import time
+from base64 import b64encode
 from collections import Counter
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+from click.testing import CliRunner
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from streamcf import Recommender
+from streamcf.cli import main
 from streamcf.config import parse_config
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.settings import Flags
@@ -49,6 +56,23 @@ def read_topic(broker, topic):
         return records
 
 
+def create_compacted_topic(broker, **settings):
+    """The broker compacts it within moments."""
+    eager = {"segment.ms": 1, "min.cleanable.dirty.ratio": 0, "delete.retention.ms": 0}
+    return broker.create_topic(settings={"cleanup.policy": "compact"} | eager | settings)
+
+
+def compact(broker, topic, done):
+    """Wait until the topic's records satisfy `done`. Tombstones keep closing the segment being written."""
+
+    def close_segment():
+        with KafkaProducer(bootstrap_servers=broker.address, enable_idempotence=False) as producer:
+            producer.send(topic, None, b"padding").get(10)
+        time.sleep(0.2)
+
+    wait_for(lambda: done(read_topic(broker, topic)), close_segment)
+
+
 def pairs(events):
     return Counter((event["user"], event["item"]) for event in events)
 
@@ -63,7 +87,7 @@ class ListSink:
     def ingest_batch(self, batch, positions, generation):
         self.pairs.update(zip(batch.user.tolist(), batch.item.tolist(), strict=True))
         self.positions |= json.loads(json.dumps(positions))
-        return SimpleNamespace(applied=len(batch), duplicates=0, rejected=batch.rejected)
+        return SimpleNamespace(applied=len(batch), duplicates=0, expired=0, rejected=batch.rejected)
 
 
 def catch_up(sink, broker, *topics):
@@ -78,3 +102,36 @@ def step_until(steps, condition):
 def status(store):
     with Recommender(store) as shop:
         return shop.status()
+
+
+@contextmanager
+def json_service(answer):
+    """Serves `answer(path, authorization, body) -> (status, value)` on loopback; gives the address."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            status, value = answer(self.path, self.headers.get("Authorization"), body)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(encode(value))
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def basic(user, password):
+    return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))

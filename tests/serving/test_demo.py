@@ -6,6 +6,8 @@ from click.testing import CliRunner
 import streamcf
 from streamcf.cli import main
 
+from broker import wait_for
+
 
 def test_a_purchase_changes_the_recommendations_and_the_store_is_kept(tmp_path):
     outcome = CliRunner().invoke(main, ["demo", "--json", "--store", str(tmp_path)])
@@ -32,3 +34,13 @@ def test_it_will_not_write_into_a_store_that_exists(open_store):
     store.engine.close()
     outcome = CliRunner().invoke(main, ["demo", "--store", str(store.path)])
     assert outcome.exit_code == 1 and "not empty" in outcome.stderr
+
+
+def test_through_kafka_it_shows_the_same_and_leaves_no_topic(broker):
+    def shown(*flags):
+        steps = json.loads(CliRunner().invoke(main, ["demo", "--json", *flags]).stdout)["steps"]
+        return [step["events"] for step in steps], steps[-1]["items"][0]["item"]
+
+    assert shown("--brokers", broker.address) == shown()
+    with broker.admin() as admin:
+        wait_for(lambda: not any(topic.startswith("streamcf-demo") for topic in admin.list_topics()))

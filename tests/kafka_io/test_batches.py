@@ -1,4 +1,4 @@
-"""The compiled reading of record batches, held against the client's own."""
+"""The compiled reading of record batches, compared with the client's own."""
 
 import random
 from contextlib import closing, suppress
@@ -12,8 +12,8 @@ from topics import read_topic
 
 from streamcf.config.kafka import KafkaConfig
 from streamcf.kafka import batches
+from streamcf.kafka.batches import Packed, unpack
 from streamcf.kafka.client import Reader
-from streamcf.kafka.wire import Packed, unpack
 
 BATCH_HEADER = 61
 
@@ -81,7 +81,7 @@ def test_a_damaged_batch_never_yields_bytes_of_its_neighbour():
 
 
 def test_records_of_the_older_formats_are_read_beside_whole_batches():
-    """Straight from bytes, since noida-db and Kafka 4 store only the newest format."""
+    """Straight from bytes, since Kafka 4 stores only the newest format."""
     log = b""
     for offset, magic in enumerate([0, 1, 2]):
         builder = MemoryRecordsBuilder(magic=magic, compression_type=0, batch_size=1000)
