@@ -1,19 +1,17 @@
 """The compiled reading of record batches, compared with the client's own."""
 
 import random
-from contextlib import closing, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
-from topics import read_topic
+from topics import read_topic, read_with_reader
 
-from streamcf.config.kafka import KafkaConfig
 from streamcf.kafka import batches
 from streamcf.kafka.batches import Packed, unpack
-from streamcf.kafka.client import Reader
 
 BATCH_HEADER = 61
 
@@ -39,16 +37,13 @@ def packed(records, offset=0, gap=0, **changes):
 
 @pytest.mark.parametrize("start", [0, 137])
 def test_a_reader_gives_what_the_client_gives_from_any_offset(broker, start):
-    topic, draw = broker.create_topic(), random.Random(start)
+    topic = broker.create_topic(settings={"message.timestamp.after.max.ms": 2**62})
+    draw = random.Random(start)
     with KafkaProducer(bootstrap_servers=broker.address, batch_size=100_000, linger_ms=50) as producer:
         for timestamp, key, value, headers in (random_record(draw) for _ in range(400)):
             producer.send(topic, value, key, headers, timestamp_ms=timestamp)
-    rows = []
-    with closing(Reader(KafkaConfig(brokers=broker.address))) as reader:
-        reader.assign([(topic, 0)])
-        reader.seek((topic, 0), start)
-        while reader.position((topic, 0)) < 400:
-            rows += [row for some in reader.poll(0.1).values() for row in zip(*some, strict=True)]
+    rows = read_with_reader(broker, topic, start)
+    assert len(rows) == 400 - start
     assert rows == [(each.offset, each.timestamp, each.value) for each in read_topic(broker, topic)[start:]]
 
 

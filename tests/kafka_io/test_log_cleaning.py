@@ -2,7 +2,6 @@
 
 import random
 import time
-from contextlib import closing
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
@@ -16,11 +15,10 @@ from topics import (
     pairs,
     purchases,
     read_topic,
+    read_with_reader,
     write_topic,
 )
 
-from streamcf.config.kafka import KafkaConfig
-from streamcf.kafka.client import Reader
 from streamcf.kafka.errors import PositionLost
 
 from broker import wait_for
@@ -80,12 +78,7 @@ def test_a_compacted_log_is_decoded_as_the_client_decodes_it(three_brokers, code
                 producer.flush()
     compact(three_brokers, topic, lambda records: sum(each.key != b"padding" for each in records) <= 150)
     expected = [(each.offset, each.timestamp, each.value) for each in read_topic(three_brokers, topic)]
-    rows = []
-    with closing(Reader(KafkaConfig(brokers=three_brokers.address))) as reader:
-        end = reader.assign([(topic, 0)])[topic, 0].stop
-        reader.seek((topic, 0), 0)
-        while reader.position((topic, 0)) < end:
-            rows += [row for some in reader.poll(0.1).values() for row in zip(*some, strict=True)]
+    rows = read_with_reader(three_brokers, topic)
     assert [row for row in rows if row[0] < 600] == [row for row in expected if row[0] < 600] != []
 
 

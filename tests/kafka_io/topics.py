@@ -6,7 +6,7 @@ import threading
 import time
 from base64 import b64encode
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -16,6 +16,8 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from streamcf import Recommender
 from streamcf.cli import main
 from streamcf.config import parse_config
+from streamcf.config.kafka import KafkaConfig
+from streamcf.kafka.client import Reader
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.settings import Flags
 
@@ -54,6 +56,19 @@ def read_topic(broker, topic):
         while any(consumer.position(partition) < end for partition, end in ends.items()):
             records += [record for polled in consumer.poll(100).values() for record in polled]
         return records
+
+
+def read_with_reader(broker, topic, start=0):
+    """The (offset, timestamp, value) rows of partition 0, as streamcf reads them."""
+    rows = []
+    with closing(Reader(KafkaConfig(brokers=broker.address))) as reader:
+        end = reader.assign([(topic, 0)])[topic, 0].stop
+        reader.seek((topic, 0), start)
+        wait_for(
+            lambda: reader.position((topic, 0)) >= end,
+            lambda: rows.extend(row for some in reader.poll(0.1).values() for row in zip(*some, strict=True)),
+        )
+    return rows
 
 
 def create_compacted_topic(broker, **settings):
