@@ -69,7 +69,7 @@ class Replay:
 
     def switch(self) -> None:
         assert self.progress.caught_up
-        if self._remapped and self.progress.all_rejected:
+        if self._remapped and 0 < self.progress.totals.rejected == sum(self.progress.totals):
             raise InputError(
                 "the new mapping rejected every record, so the replay would only take events away; "
                 "mend the mapping. The old model goes on serving"

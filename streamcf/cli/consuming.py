@@ -13,6 +13,7 @@ from streamcf.errors import InputError
 
 if TYPE_CHECKING:
     from streamcf.kafka.consumer import Progress
+    from streamcf.writer.receipt import Totals
 
 kafka_options = together(
     click.option("--brokers", metavar="HOST:PORT", help="Kafka's addresses, separated by commas."),
@@ -49,19 +50,21 @@ def shown(steps: Iterator["Progress"]) -> Generator["Progress", None, None]:
             yield progress
 
 
-def summarize(progress: "Progress", outcome: str, as_json: bool) -> None:
-    """Print the counts, and fail if nothing but rejections came of the work."""
-    counts = {
-        name: getattr(progress, name) for name in ("records", "applied", "duplicates", "rejected", "lag")
-    }
+def summarize(progress: "Progress", outcome: str, as_json: bool, totals: "Totals | None" = None) -> None:
+    """Print the counts, and fail if nothing but rejections came of the work.
+
+    `totals` are the writer's, which also count the events that did not come through Kafka.
+    """
+    totals = totals or progress.totals
     if as_json:
-        print_json(counts)
+        print_json({"records": progress.records, **totals._asdict(), "lag": progress.lag})
     else:
+        expired = f", {totals.expired:,} older than `retention`" if totals.expired else ""
         click.echo(
-            "{outcome} after {records:,} records: {applied:,} events applied, {duplicates:,} duplicates, "
-            "{rejected:,} rejected.".format(outcome=outcome, **counts)
+            f"{outcome} after {progress.records:,} records: {totals.applied:,} events applied, "
+            f"{totals.duplicates:,} duplicates, {totals.rejected:,} rejected{expired}."
         )
-    if progress.all_rejected:
+    if 0 < totals.rejected == sum(totals):
         raise InputError(
             "every event was rejected; `streamcf rejected` lists the causes. After mending the settings, "
             "`streamcf replay` reads the topics again"

@@ -102,7 +102,7 @@ def run(
         for _ in stack.enter_context(closing(steps)):
             for check in checks:
                 check()
-    summarize(consumer.progress, "Stopped" if stopped() else "Caught up", as_json)
+    summarize(consumer.progress, "Stopped" if stopped() else "Caught up", as_json, engine.totals)
 
 
 def _with_cluster(store: Path, config: Path | None, **flags: str | None) -> dict[str, Any]:

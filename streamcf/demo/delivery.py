@@ -36,7 +36,7 @@ def through_kafka(engine: Engine, brokers: str) -> Iterator[Deliver]:
         progress = next(steps)
 
         def deliver(events: list[Event]) -> int:
-            applied_before = progress.applied
+            applied_before = progress.totals.applied
             records_after = progress.records + len(events)
             writer.write(
                 (str(event.get("user")).encode(), msgspec.json.encode(event), None) for event in events
@@ -44,6 +44,6 @@ def through_kafka(engine: Engine, brokers: str) -> Iterator[Deliver]:
             while progress.records < records_after:
                 next(steps)
             engine.report(lag=progress.known_lag, kafka_connected=int(progress.connected))
-            return progress.applied - applied_before
+            return progress.totals.applied - applied_before
 
         yield deliver

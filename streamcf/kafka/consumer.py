@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from streamcf.config import Config
@@ -21,6 +21,7 @@ from streamcf.kafka.feed import BACKLOG, Changed, Chunk, Feed
 from streamcf.kafka.positions import decode_positions, encode_positions
 from streamcf.kafka.registry import SchemaRegistry
 from streamcf.kafka.settings import Flags, mappers_of
+from streamcf.writer.receipt import Receipt, Totals
 
 _log = logging.getLogger(__name__)
 
@@ -39,15 +40,13 @@ class Destination(Protocol):
     def generation(self) -> str: ...
     @property
     def positions(self) -> Mapping[str, Any]: ...
-    def ingest_batch(self, batch: Batch, positions: dict[str, Any], *, generation: str) -> Any: ...
+    def ingest_batch(self, batch: Batch, positions: dict[str, Any], *, generation: str) -> Receipt: ...
 
 
 @dataclass
 class Progress:
     records: int = 0  # stored, tombstones aside
-    applied: int = 0
-    duplicates: int = 0
-    rejected: int = 0
+    totals: Totals = field(default_factory=Totals)  # of their events
     lag: int = 0  # offsets not yet stored, as of `measured_at`
     measured_at: float = float("-inf")  # on the monotonic clock
     connected: bool = False  # whether every partition can be read
@@ -57,10 +56,6 @@ class Progress:
     def known_lag(self) -> int | None:
         """The lag, unless Kafka is away or a request has hung for some seconds. Any thread may ask."""
         return self.lag if self.connected and time.monotonic() - self.measured_at < _STALE_SECONDS else None
-
-    @property
-    def all_rejected(self) -> bool:
-        return self.rejected > 0 and not (self.applied or self.duplicates)
 
 
 class Consumer:
@@ -163,9 +158,7 @@ class Consumer:
             receipt = self._destination.ingest_batch(batch, positions, generation=generation)
             self._on_stored(chunk)
             progress.records += len(chunk)
-            progress.applied += receipt.applied
-            progress.duplicates += receipt.duplicates
-            progress.rejected += len(receipt.rejected)
+            progress.totals = progress.totals.plus(receipt)
         progress.lag = chunk.lag
         progress.measured_at = time.monotonic()
         progress.caught_up = chunk.caught_up

@@ -39,7 +39,7 @@ def test_compressed_records_are_read(broker, codec):
 def test_tombstones_are_passed_over(broker):
     topic, sink = broker.create_topic(), ListSink()
     write_topic(broker, topic, [None, *purchases(2), None])
-    assert catch_up(sink, broker, topic).rejected == 0
+    assert catch_up(sink, broker, topic).totals.rejected == 0
     write_topic(broker, topic, [None])
     assert catch_up(sink, broker, topic).lag == 0
     assert sink.pairs == pairs(purchases(2))
@@ -137,7 +137,7 @@ def test_a_rejected_record_goes_to_the_dead_letter_topic_whole_and_the_rest_go_o
     messages = [good, b"\xff not json", [good, {"type": "rating", "user": "u", "item": "i"}], long]
     write_topic(broker, topic, messages)
     sink = ListSink({"kafka": {"dead_letter_topic": dead}})
-    assert catch_up(sink, broker, topic).rejected == 3
+    assert catch_up(sink, broker, topic).totals.rejected == 3
     catch_up(sink, broker, topic)
     letters = read_topic(broker, dead)
     assert [letter.value for letter in letters] == [encode(message) for message in messages[1:]]
@@ -189,7 +189,7 @@ def test_a_mapping_applies_to_its_own_topics(broker):
     write_topic(broker, orders, [ORDER])
     write_topic(broker, native, [ORDER, *purchases(3)])
     sink = ListSink(order_mapping(orders))
-    assert catch_up(sink, broker, orders, native).rejected == 1
+    assert catch_up(sink, broker, orders, native).totals.rejected == 1
     assert sink.pairs == pairs(purchases(3)) + Counter([("ann", "mug"), ("ann", "tea")])
 
 

@@ -98,7 +98,7 @@ def test_avro_is_read_with_each_schema_fetched_once_and_a_stray_record_is_a_dead
     stray = framed(PROTOBUF, b"\0\x0a\x03ann")
     write_topic(broker, topic, [stray, *map(avro, purchases(50)), framed(JSON, encode(purchases(1, 1)))])
     sink = ListSink({"kafka": {"schema_registry": registry.url, "dead_letter_topic": dead}})
-    assert catch_up(sink, broker, topic).rejected == 1
+    assert catch_up(sink, broker, topic).totals.rejected == 1
     assert sink.pairs == pairs(purchases(50) + purchases(1, 1))
     assert len(registry.asked) == 3
     [letter] = read_topic(broker, dead)

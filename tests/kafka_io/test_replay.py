@@ -224,13 +224,13 @@ def test_queries_never_fail_while_events_arrive_and_replays_switch(broker, tmp_p
     sent = purchases(300)
     write_topic(broker, topic, sent)
 
+    generations = set()
+
     def query():
-        generations = set()
         with Recommender(store) as shop:
             while not stop.wait(0.002):
                 assert shop.similar("i1")[0].source == "neighbors"
                 generations.add(shop.status()["generation"])
-        return generations
 
     def produce():
         sent.extend(more := purchases(20, len(sent)))
@@ -241,14 +241,16 @@ def test_queries_never_fail_while_events_arrive_and_replays_switch(broker, tmp_p
         engine.compact()
         querying = thread.submit(query)
         try:
-            for _ in range(2):
+            for seen in (1, 2):
+                wait_for(lambda seen=seen: len(generations) == seen or querying.done())
                 produce()
                 replay(store, broker, topic, before_switch=produce)
             produce()
             wait_for(lambda: status(store)["events"] == len(sent))
+            wait_for(lambda: len(generations) == 3 or querying.done())
         finally:
             stop.set()
-        assert len(querying.result()) == 3
+        querying.result()
     run(tmp_path / "undisturbed", broker, topic)
     assert lists(store) == lists(tmp_path / "undisturbed")
     assert stored_pairs(store) == set(pairs(sent))

@@ -46,7 +46,8 @@ def test_flags_override_the_configuration_which_the_store_remembers(broker, tmp_
     config, options = tmp_path / "shop.toml", ("--store", tmp_path / "store", "--json")
     config.write_text(f'[kafka]\nbrokers = "{broker.address}"\ntopics = ["{configured}"]\n')
     first = invoke("run", "--until-caught-up", "--config", config, "--topic", flagged, *options)
-    assert json.loads(first.stdout) == {"records": 4, "applied": 3, "duplicates": 0, "rejected": 1, "lag": 0}
+    counts = {"records": 4, "applied": 3, "duplicates": 0, "rejected": 1, "expired": 0, "lag": 0}
+    assert json.loads(first.stdout) == counts
     assert json.loads(invoke("run", "--until-caught-up", *options).stdout)["applied"] == 7
     assert json.loads(invoke("replay", "--from", "2020-01-01", *options).stdout)["records"] == 7
     after = status(tmp_path / "store")
@@ -123,7 +124,7 @@ def test_a_port_alone_needs_no_broker_and_ctrl_c_stops_cleanly(tmp_path, start):
     post(process, purchases(5))
     wait_for(lambda: status(tmp_path)["events"] == 5)
     process.send_signal(signal.SIGINT)
-    assert process.wait(60) == 0
+    assert json.loads(process.communicate(timeout=60)[0])["applied"] == 5 and process.returncode == 0
 
 
 def test_kills_and_a_broker_restart_leave_the_store_as_if_undisturbed(tmp_path):

@@ -163,7 +163,7 @@ def test_an_iam_login_carries_the_signature_that_botocore_would_give(gate, own_b
     topic = own_broker.create_topic()
     write_topic(own_broker, topic, purchases(3))
     sink = ListSink({"kafka": gate.settings | {"sasl_mechanism": "AWS_MSK_IAM", "timeout": 20}})
-    assert catch_up(sink, gate, topic).applied == 3
+    assert catch_up(sink, gate, topic).totals.applied == 3
     login = gate.logins[0]
     signer = SigV4QueryAuth(Credentials("MADEUP", SECRET), "kafka-cluster", "eu-west-1", expires=900)
     request = AWSRequest("GET", "https://127.0.0.1/", params={"Action": "kafka-cluster:Connect"})

@@ -8,7 +8,6 @@ from base64 import b64encode
 from collections import Counter
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 from click.testing import CliRunner
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
@@ -20,6 +19,7 @@ from streamcf.config.kafka import KafkaConfig
 from streamcf.kafka.client import Reader
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.settings import Flags
+from streamcf.writer.receipt import Receipt
 
 from broker import wait_for
 
@@ -102,7 +102,7 @@ class ListSink:
     def ingest_batch(self, batch, positions, generation):
         self.pairs.update(zip(batch.user.tolist(), batch.item.tolist(), strict=True))
         self.positions |= json.loads(json.dumps(positions))
-        return SimpleNamespace(applied=len(batch), duplicates=0, expired=0, rejected=batch.rejected)
+        return Receipt(len(batch), 0, batch.rejected)
 
 
 def catch_up(sink, broker, *topics):
