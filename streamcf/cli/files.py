@@ -76,17 +76,19 @@ def import_files(
         return
     from streamcf.writer import open_sink
 
-    totals = {"applied": 0, "duplicates": 0}
+    totals = {"applied": 0, "duplicates": 0, "expired": 0}
     with open_sink(store, sections) as sink:
 
         def send(batch: "Batch") -> None:
             receipt = sink.send(batch)
-            totals["applied"] += receipt.applied
-            totals["duplicates"] += receipt.duplicates
+            for name in totals:
+                totals[name] += getattr(receipt, name)
 
         reports = feed(opened, send, as_json)
         click.echo("Building the lists...", err=True)
     outcome = f"{totals['applied']:,} new events in {store}; {totals['duplicates']:,} were there already"
+    if totals["expired"]:
+        outcome += f"; {totals['expired']:,} are older than `retention` allows"
     _conclude(reports, totals, outcome, as_json)
 
 
@@ -147,8 +149,8 @@ def produce(
 def open_files(paths: Sequence[Path], settings: "Config", reading: dict[str, Any]) -> list["EventFile"]:
     """Every file, so that one that cannot be used stops the command before anything is written."""
     from streamcf.config.definitions import installed_mapping
-    from streamcf.events.mapping import compile_mapping
     from streamcf.files import EventFile, ReadOptions
+    from streamcf.mappings.mapper import compile_mapping
 
     name = reading.pop("mapping")
     mapping = None if name is None else settings.mappings.get(name) or installed_mapping(name)

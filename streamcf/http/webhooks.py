@@ -11,8 +11,8 @@ from functools import cached_property
 from streamcf.config.definitions import installed_mapping
 from streamcf.errors import InputError
 from streamcf.events.batch import Batch, Rejection
-from streamcf.events.mapping import compile_mapping
 from streamcf.events.parse import Mapper, decode_message, from_objects
+from streamcf.mappings.mapper import compile_mapping
 
 Headers = Mapping[str, str]  # by name in lower case
 

@@ -8,8 +8,8 @@ import msgspec
 from streamcf.config import Config
 from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import ConfigError
-from streamcf.events.mapping import compile_mapping, is_native
 from streamcf.events.parse import Mapper
+from streamcf.mappings.mapper import compile_mapping, is_native
 
 
 class Flags(NamedTuple):

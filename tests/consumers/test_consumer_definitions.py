@@ -154,6 +154,12 @@ def test_shopify_orders_count_once_in_any_arrival_order(consume):
     check_every_arrival_order(consume, "shopify", stories)
 
 
+def test_a_refund_is_dated_when_it_was_made_and_reaches_the_orders_customer(consume):
+    with consume("shopify", [shopify_order(1, 1), shopify_refund(1) | {"created_at": day(20)}]) as shop:
+        (refund,) = (event for event in shop.history("1") if event["type"] == "return")
+    assert refund["time"].startswith("2025-03-20")
+
+
 def test_a_shopify_order_is_dated_when_it_was_processed(consume):
     with consume("shopify", [shopify_order(1, 1, processed_at="2019-05-06T10:00:00Z")]) as shop:
         assert {event["time"][:10] for event in shop.history("1")} == {"2019-05-06"}
@@ -206,7 +212,17 @@ def test_woocommerce_orders_count_once_in_any_arrival_order(consume):
     def trashed(n):
         return [woo_order(n, 1), {"id": n}], {}
 
+    def backdated_and_refunded(n):
+        return [woo_order(n, 2), woo_order(n, 3, "refunded", date_created_gmt="2024-01-01T10:00:00")], {}
+
+    def trashed_and_restored(n):
+        trashed = {"id": n, "webhook": {"topic": "order.deleted", "time": day(2)}}
+        restored = woo_order(n, 1, webhook={"topic": "order.restored", "time": day(3)})
+        return [woo_order(n, 1), trashed, restored], everything
+
     stories = [
+        backdated_and_refunded,
+        trashed_and_restored,
         back_to_pending,
         trashed,
         unpaid,
@@ -252,7 +268,14 @@ def test_segment_orders_count_once_in_any_arrival_order(consume):
         identify = {"type": "identify", "userId": str(n), "anonymousId": f"g{n}", "timestamp": day(2)}
         return [completed(n, userId=None, anonymousId=f"g{n}"), identify], {"a": 2, "b": 1}
 
-    stories = [line_removed, partly_refunded, wholly_refunded, cancelled_and_refunded, guest_logs_in]
+    def abandoned(n):
+        return [track(n, "Order Updated", 1, "a", "b"), track(n, "Order Updated", 2, "a", "b")], {}
+
+    def edited_during_checkout(n):
+        return [track(n, "Order Updated", 1, "a", "b"), track(n, "Order Completed", 2, "a")], {"a": 1}
+
+    stories = [abandoned, edited_during_checkout]
+    stories += [line_removed, partly_refunded, wholly_refunded, cancelled_and_refunded, guest_logs_in]
     check_every_arrival_order(consume, "segment", stories)
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from streamcf import ConfigError
 from streamcf.config import parse_config
-from streamcf.events.mapping import compile_mapping
 from streamcf.events.parse import from_messages, to_objects
+from streamcf.mappings.mapper import compile_mapping
 
 ORDER = {"type": "purchase", "each": "lines", "user": ["buyer.id", "guest:{no}"], "item": "line.sku"}
 
@@ -30,11 +30,12 @@ def test_lines_with_one_id_are_added_up():
     assert [event["value"] for event in events] == [3]
 
 
-def test_a_late_version_stays_close_to_when_the_order_was_placed():
-    rule = ORDER | {"id": "{no}/{position}", "time": "placed", "version": "changed"}
+@pytest.mark.parametrize(("kind", "time"), [("purchase", "10:00:00Z"), ("cart", "10:00:31.586400Z")])
+def test_a_late_version_stays_at_or_close_to_when_the_order_was_placed(kind, time):
+    rule = ORDER | {"type": kind, "id": "{no}/{position}", "time": "placed", "version": "changed"}
     message = {"no": 7, "lines": [{"sku": "a"}], "placed": "2024-01-01T10:00:00Z", "changed": "2025-01-01"}
     (event,), _ = mapped([message], rule)
-    assert "2024-01-01T10:00:01" < event["time"] < "2024-01-01T10:01"
+    assert event["time"] == f"2024-01-01T{time}"
 
 
 def test_a_path_gathers_from_a_list_and_a_constant_stands_for_itself():

@@ -1,7 +1,7 @@
 """Turning a shop's own messages into native events by the rules of a `[mappings.NAME]` section.
 
-A mapper keeps no state. That an order counts once, whichever of its versions arrives first,
-rests on the ids and times it gives the events.
+A mapper keeps no state. An order counts once, whichever of its versions arrives first, because of
+the ids and versions that the mapper gives its events.
 """
 
 import math
@@ -20,7 +20,7 @@ from streamcf.config.mappings import (
 )
 from streamcf.events import fields, kinds, schema
 from streamcf.events.parse import Mapper, format_time
-from streamcf.events.paths import (
+from streamcf.mappings.paths import (
     Getter,
     Test,
     compile_conditions,
@@ -34,6 +34,7 @@ Event = dict[str, Any]
 
 NO_ITEM = "(withdrawn)"  # the item of a withdrawal whose message names none
 _QUANTITIES = ("purchase", "cart", "view", "return")
+_VERSIONED = ("purchase", "return")  # the types that have a `version` of their own
 
 
 def is_native(message: Any) -> bool:
@@ -48,7 +49,7 @@ def compile_mapping(config: MappingConfig) -> Mapper:
         if not isinstance(message, dict):
             raise ValueError(f"a message must be an object, not {type(message).__name__}")
         native = is_native(message)
-        # What `produce` and the HTTP API send carries a spelled key, and is never the shop's own.
+        # What `produce` and the HTTP API send has an id that starts with #, and is never the shop's own.
         sent_by_us = native and str(message.get("id")).startswith("#")
         applicable = [] if sent_by_us else [rule for rule in rules if rule.applies(message)]
         if applicable:
@@ -152,14 +153,15 @@ class _Rule:
 
 def _set_version(event: Event, pending: bool) -> None:
     """Make later versions of an event stand. A pending one loses to any other of the same moment."""
-    version = _moment(event["version"]) - pending
-    event["version"] = format_time(version)
+    version = _moment(event["version"])
+    event["version"] = format_time(version - pending)
     if event.get("time") is None:
         return
     time = _moment(event["time"])
-    # Where the latest time stands, each second up to the version moves it on by a microsecond. An order
-    # that is touched a year later then stays within a minute of when it was placed.
-    time += max(version + pending - time, 0) // kinds.SECOND - pending
+    if event["type"] not in _VERSIONED:
+        # Of these the latest time stands, so each second up to the version moves it on by a microsecond.
+        # An event that is changed a year later then stays within a minute of when it happened.
+        time += max(version - time, 0) // kinds.SECOND - pending
     event["time"] = format_time(time)
 
 
