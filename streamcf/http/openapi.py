@@ -13,6 +13,7 @@ from streamcf.http.replies import Acceptance, Failure, Health
 from streamcf.http.webhooks import WEBHOOKS
 
 _REFERENCE = "#/components/schemas/{name}"
+_ABOUT = "Calls that you try here are real: posted events are stored. See also the [console](./)."
 _FAILURES = {
     "400": "A parameter or the body cannot be used",
     "401": "The API key is missing or wrong",
@@ -80,7 +81,7 @@ def describe_api(max_n: int) -> dict[str, Any]:
         paths[f"/{name}"] = {"get": operation(name, summary, {"200": reply("Yes", Health)}, security=[])}
     return {
         "openapi": "3.1.0",
-        "info": {"title": "streamcf", "version": version("streamcf")},
+        "info": {"title": "streamcf", "version": version("streamcf"), "description": _ABOUT},
         "paths": paths,
         "security": [{"bearer": []}, {"header": []}, {}],
         "components": {
