@@ -9,15 +9,15 @@ import os
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from streamcf.config import Config
-from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import ConfigError, StreamcfError
 from streamcf.http.keys import Keys
 from streamcf.http.worker import GRACE_SECONDS, WorkerSettings, work
+from streamcf.kafka.settings import destination_of_posts
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def serving(
     port: int = 8080,
     workers: int = 1,
     brokers: str | None = None,
-    topic: str | None = None,
+    topic: str | Sequence[str] | None = None,
 ) -> Iterator["Server"]:
     """Serve an existing store. `brokers` and `topic` override the `[kafka]` section for posted events.
 
@@ -39,7 +39,7 @@ def serving(
     """
     if workers < 1:
         raise ConfigError(f"workers must be at least 1, not {workers}")
-    kafka = _destination(config, brokers, topic)
+    kafka = destination_of_posts(config, brokers, topic)
     keys, listener = _listen(host, port)
     with listener, tempfile.TemporaryDirectory(prefix="streamcf-metrics-") as folder:
         settings = WorkerSettings(Path(store).absolute(), config.http, keys, kafka, listener, folder)
@@ -97,17 +97,6 @@ class _Worker:
         if not alive and not self.ready:
             raise StreamcfError(f"an HTTP worker ended with code {self.process.exitcode} while starting")
         return not alive
-
-
-def _destination(config: Config, brokers: str | None, topic: str | None) -> KafkaConfig | None:
-    """Kafka's settings with the topic for posted events first; None if they go to the store's writer."""
-    if not (brokers or topic or (config.kafka.brokers and config.kafka.topics)):
-        return None
-    from streamcf.kafka.settings import Flags
-
-    kafka = Flags(brokers, [topic] if topic else []).over(config)
-    # A mapped topic holds the shop's own JSON, and its other readers would not expect native events.
-    return None if any(kafka.topics[0] in each.topics for each in config.mappings.values()) else kafka
 
 
 def _listen(host: str, port: int) -> tuple[Keys, socket.socket]:

@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import subprocess
+import sys
 import threading
 from urllib.parse import parse_qs, urlencode
 
@@ -278,6 +280,33 @@ def test_a_dead_writer_and_its_waiting_posts_show_on_every_page(site, page):
     expect(page.locator("main")).not_to_contain_text("All is well")
     page.get_by_role("link", name="Products").click()
     expect(page.locator("#problems")).to_contain_text("1 post will be applied")
+
+
+def test_a_stopped_broker_shows_within_ten_seconds_and_its_lag_is_unknown(open_site, own_broker, stack, page):
+    site = open_site()
+    site.engine.close()
+    words = [
+        "run",
+        "--store",
+        site.path,
+        "--brokers",
+        own_broker.address,
+        "--topic",
+        own_broker.create_topic(),
+    ]
+    writer = stack.enter_context(subprocess.Popen([sys.executable, "-m", "streamcf", *words]))
+    stack.callback(writer.kill)
+    page.goto(site.url)
+    expect(page.locator("#lag strong")).to_have_text("0")
+    expect(page.locator("#state")).to_have_text("Live")
+    own_broker.stop()
+    expect(page.locator("#state")).to_have_text("Kafka unreachable", timeout=10_000)
+    expect(page.locator("#lag")).to_contain_text("unknown")
+    assert {"streamcf_lag NaN", "streamcf_kafka_connected 0.0"} < set(
+        site.http.get("/metrics").text.split("\n")
+    )
+    own_broker.start()
+    expect(page.locator("#state")).to_have_text("Live")
 
 
 def test_a_hung_server_dims_the_old_figures_until_it_answers(site, page):

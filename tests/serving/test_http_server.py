@@ -113,7 +113,8 @@ def test_posts_are_in_the_topic_when_answered_and_refused_while_kafka_is_away(
 def test_posts_do_not_go_to_a_topic_that_has_a_mapping(tmp_path, broker):
     rule = {"type": "purchase", "user": "buyer", "item": "sku"}
     config = parse_config({"mappings": {"own": {"topics": ["orders"], "events": [rule]}}})
-    for topic, destination in (("orders", None), ("native", "native")):
+    # A lone mapping whose own topics are not read applies to those of the command line.
+    for topic, destination in (("orders", None), ("renamed", None), (["native", "orders"], "native")):
         with serving(tmp_path, config, port=0, brokers=broker.address, topic=topic) as server:
             assert server.topic == destination
 
