@@ -3,7 +3,8 @@
     python -m benchmarks.cluster [FILE] [--seed 0]
 
 Three builders and two replicas follow the first half of the file (by default Online Retail). While the second
-half streams in, one builder is killed, one is paused past its session timeout and resumed, and one is added.
+half streams in, one builder is killed, one is paused past its session timeout and resumed, and one is added;
+then each of the three Apache Kafka brokers is killed in turn.
 The replicas are queried over HTTP all along, and compared with a single process after each half.
 """
 
@@ -18,14 +19,14 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 import tomli_w
-from kafka.admin import MemberToRemove
 
-from benchmarks.faults import contents, same_list, slices
+from benchmarks.trials import contents, differing, slices
 from streamcf import Engine, Recommender
 from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import StoreError
@@ -33,9 +34,9 @@ from streamcf.http.queries import warm_up
 from streamcf.kafka.positions import summed_offsets
 from streamcf.kafka.producer import EventProducer
 from streamcf.store.view import View
-from tests.broker import Broker, free_port
+from tests.local_kafka import LocalKafka, free_ports
 
-TOPIC, MODEL_TOPIC, SHARES = "events", "model", 12
+SHARDS = 12
 SESSION_SECONDS = 6  # the least that brokers allow by default
 PATIENCE = 300  # seconds, for any one step
 
@@ -43,20 +44,25 @@ PATIENCE = 300  # seconds, for any one step
 class Cluster:
     """`streamcf run` processes, each with a store named after it."""
 
-    def __init__(self, folder: Path, broker: Broker) -> None:
+    def __init__(self, folder: Path, brokers: LocalKafka) -> None:
         self.folder, self.config = folder, folder / "cluster.toml"
-        self.broker = broker
+        self.brokers = brokers
+        self.topic = brokers.create_topic(partitions=4)
         self.processes: dict[str, subprocess.Popen] = {}
         self.urls: dict[str, str] = {}
         sections = {
-            "kafka": {"brokers": broker.address, "topics": [TOPIC], "timeout": 20},
-            "cluster": {"model_topic": MODEL_TOPIC, "shares": SHARES, "session_timeout": SESSION_SECONDS},
+            "kafka": {"brokers": brokers.address, "topics": [self.topic], "timeout": 20},
+            "cluster": {
+                "model_topic": f"{self.topic}-model",
+                "shares": SHARDS,
+                "session_timeout": SESSION_SECONDS,
+            },
         }
         self.config.write_text(tomli_w.dumps(sections))
 
     def start(self, name: str, role: str, *flags: str) -> subprocess.Popen:
         if role == "replica":
-            port = free_port()
+            port = free_ports(1)[0]
             flags, self.urls[name] = (*flags, "--port", str(port)), f"http://127.0.0.1:{port}"
         line = [sys.executable, "-m", "streamcf", "run", "--role", role, "--config", self.config, *flags]
         with open(self.folder / f"{name}.log", "a") as log:
@@ -69,17 +75,6 @@ class Cluster:
         process = self.processes.pop(name)
         process.kill()
         process.wait()
-
-    def expire(self, name: str) -> None:
-        """noida-db never times a session out, so a silent builder is removed as a broker would remove it."""
-        owned = list(self.head(name).membership.holding.owned)
-        with self.broker.admin() as admin:
-            (silent,) = (
-                MemberToRemove(member_id=member["member_id"])
-                for member in admin.describe_groups([MODEL_TOPIC])[MODEL_TOPIC]["members"]
-                if sorted(member["member_assignment"]["assigned_partitions"][0]["partitions"]) == owned
-            )
-            admin.remove_group_members(MODEL_TOPIC, [silent])
 
     def close(self) -> None:
         for process in self.processes.values():
@@ -108,12 +103,15 @@ class Cluster:
                 if process.poll() is not None:
                     raise RuntimeError(f"{name} ended:\n{(self.folder / f'{name}.log').read_text()[-3000:]}")
             if time.monotonic() - began > PATIENCE:
-                raise RuntimeError(f"waited in vain until {what}")
+                logs = [
+                    f"{name}:\n{(self.folder / f'{name}.log').read_text()[-1500:]}" for name in self.processes
+                ]
+                raise RuntimeError("\n".join([f"waited in vain for this: {what}", *logs]))
             meanwhile()
 
     def divided_among(self, builders: list[str]) -> bool:
         counts = [self.head(name).gauges.get("shares", 0) for name in builders]
-        return sum(counts) == SHARES and min(counts) >= SHARES // len(builders)
+        return sum(counts) == SHARDS and min(counts) >= SHARDS // len(builders)
 
     def ready(self) -> bool:
         return all(httpx.get(f"{url}/readyz", timeout=60).status_code == 200 for url in self.urls.values())
@@ -124,12 +122,12 @@ class Cluster:
             summed_offsets(head.positions) == offsets
             and head.pending_since is None
             and [each.covered for each in head.membership.received.values() if each.exact]
-            == [offsets] * SHARES
+            == [offsets] * SHARDS
             for head in map(self.head, self.urls)
         )
 
     def compare(self) -> dict:
-        """Hold each replica against a single process that has read the same topic."""
+        """Compare each replica with a single process that has read the same topic."""
         if self.start("single", "single", "--until-caught-up").wait(PATIENCE):
             raise RuntimeError((self.folder / "single.log").read_text())
         del self.processes["single"]
@@ -154,10 +152,6 @@ def recommendations(store: Path) -> dict:
             user: [((each.item, each.source), each.score) for each in shop.recommend(user)]
             for user in shop.users()
         }
-
-
-def differing(one: dict, other: dict) -> int:
-    return sum(not same_list(one.get(key, []), other.get(key, [])) for key in one | other)
 
 
 @contextmanager
@@ -190,33 +184,43 @@ def querying(urls: list[str], users: list[str], items: list[str], seed: int):
         thread.join()
 
 
-def disturb(cluster: Cluster, send, parts: list, seed: int, session_seconds: float) -> dict:
-    """Each fault meets events on their way. Gives the seconds until the shares were published again."""
+def disturb(cluster: Cluster, send, parts: list, seed: int, broker_kills: int) -> dict:
+    """Each fault meets events on their way. Gives the seconds until the shards were published again."""
     killed, paused, spared = random.Random(seed).sample(["builder-1", "builder-2", "builder-3"], 3)
-    waits, shares = {}, [parts[at * len(parts) // 4 : (at + 1) * len(parts) // 4] for at in range(4)]
+    brokers, everyone = cluster.brokers, [paused, spared, "builder-4"]
 
-    def amid(what: str, fault, builders: list[str], silent: str | None = None) -> None:
-        waiting = shares.pop(0)
+    victims = brokers.brokers[:broker_kills]
+
+    def kill_broker(number: int) -> None:
+        brokers.stop(True, number)
+        send(waiting.pop(0))  # acknowledged once its partitions have new leaders
+        brokers.start()
+        brokers.wait_until_in_sync()
+
+    faults = [
+        ("builder killed", lambda: cluster.kill(killed), [paused, spared]),
+        ("builder paused", lambda: cluster.processes[paused].send_signal(signal.SIGSTOP), [spared]),
+        ("builder resumed", lambda: cluster.processes[paused].send_signal(signal.SIGCONT), [paused, spared]),
+        ("builder added", lambda: cluster.start("builder-4", "builder"), everyone),
+        *((f"broker {number} killed", partial(kill_broker, number), everyone) for number in victims),
+    ]
+
+    def trickle() -> None:
+        time.sleep(1)
+        if waiting:
+            send(waiting.pop(0))
+
+    waits = {}
+    for at, (what, fault, builders) in enumerate(faults):
+        waiting = parts[at * len(parts) // len(faults) : (at + 1) * len(parts) // len(faults)]
         send(waiting.pop(0))
+        time.sleep(random.Random(seed + at).uniform(0, 1.5))  # into the compaction or the publishing
+        began = time.monotonic()
         fault()
-
-        def trickle() -> None:
-            time.sleep(1)
-            if waiting:
-                send(waiting.pop(0))
-
-        if silent:
-            due = time.monotonic() + session_seconds
-            cluster.wait("its session is over", lambda: time.monotonic() > due, trickle)
-            cluster.expire(silent)
-        waits[what] = cluster.wait(what, lambda: cluster.divided_among(builders), trickle)
+        cluster.wait(what, partial(cluster.divided_among, builders), trickle)
+        waits[what] = round(time.monotonic() - began, 1)
         for part in waiting:
             send(part)
-
-    amid("killed", lambda: cluster.kill(killed), [paused, spared], killed)
-    amid("paused", lambda: cluster.processes[paused].send_signal(signal.SIGSTOP), [spared], paused)
-    amid("resumed", lambda: cluster.processes[paused].send_signal(signal.SIGCONT), [paused, spared])
-    amid("added", lambda: cluster.start("builder-4", "builder"), [paused, spared, "builder-4"])
     return waits
 
 
@@ -230,12 +234,10 @@ def compile_kernels(store: Path, events) -> None:
         warm_up(shop)
 
 
-def try_cluster(path: Path, seed: int, folder: Path, session_seconds: float = SESSION_SECONDS) -> dict:
+def try_cluster(brokers: LocalKafka, path: Path, seed: int, folder: Path, broker_kills: int = 3) -> dict:
     with ExitStack() as stack:
-        broker = stack.enter_context(Broker(folder / "broker"))
-        broker.create_topic(TOPIC, partitions=4)
-        producer = stack.enter_context(EventProducer(KafkaConfig(timeout=20), broker.address, TOPIC))
-        cluster = stack.enter_context(closing(Cluster(folder, broker)))
+        cluster = stack.enter_context(closing(Cluster(folder, brokers)))
+        producer = stack.enter_context(EventProducer(KafkaConfig(timeout=20), brokers.address, cluster.topic))
         parts, builders = slices(path, 64), ["builder-1", "builder-2", "builder-3"]
         compile_kernels(folder / "warm", parts[0])
         for name in (*builders, "replica-1", "replica-2"):
@@ -248,14 +250,14 @@ def try_cluster(path: Path, seed: int, folder: Path, session_seconds: float = SE
             for part in parts[1 : len(parts) // 2]:
                 producer.send(part)
             calm = cluster.compare()
-            waits = disturb(cluster, producer.send, parts[len(parts) // 2 :], seed, session_seconds)
+            waits = disturb(cluster, producer.send, parts[len(parts) // 2 :], seed, broker_kills)
             disturbed = cluster.compare()
     differences = [
         count for each in (calm, disturbed) for name in cluster.urls for count in each[name].values()
     ]
     return {
         "undisturbed": calm,
-        "seconds until the shares were published again": waits,
+        "seconds until the shards were published again": waits,
         "disturbed": disturbed,
         "queries": dict(queries),
         "passed": not any(differences)
@@ -273,7 +275,9 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it for inspection")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="streamcf-cluster-") as scratch:
-        report = try_cluster(options.file, options.seed, options.keep or Path(scratch))
+        folder = options.keep or Path(scratch)
+        with LocalKafka(folder / "brokers", brokers=3) as brokers:
+            report = try_cluster(brokers, options.file, options.seed, folder)
     print(json.dumps(report, indent=2))
     return 0 if report["passed"] else 1
 

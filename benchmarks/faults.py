@@ -1,14 +1,16 @@
-"""Random kills and broker restarts while a file streams in; the store must end as an undisturbed one does.
+"""Random faults while a file streams in; the store must end as an undisturbed one does.
 
     python -m benchmarks.faults [FILE] [--faults 200] [--seed 0]
 
-The file (by default Online Retail) is cut into one slice for each fault, so that every fault meets
-events on their way. The seed fixes the faults and their delays; what they hit depends on the machine.
+The file (by default Online Retail) is cut into one slice for each fault, so that every fault meets events on
+their way through three Apache Kafka brokers. The seed fixes the faults and their delays; what they hit
+depends on the machine. Filling the disk needs the right to mount a small one, and is left out without it.
 """
 
 import argparse
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,23 +18,18 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
-from kafka import KafkaProducer
 
-from streamcf import Recommender
-from streamcf.config.kafka import KafkaConfig
+from benchmarks.fault_site import Site
+from benchmarks.trials import contents, differing, slices
 from streamcf.events.parse import to_objects
-from streamcf.files import read_events
-from streamcf.kafka.client import Reader
-from streamcf.kafka.producer import EventProducer
-from tests.broker import Broker
+from tests.local_kafka import LocalKafka
 
-TOPIC, DEAD_LETTERS = "events", "dead-letters"
 FAULTS = {
-    "kill_run": 8,
+    "kill_run": 6,
     "kill_starting_run": 2,
     "stop_run": 1,
     "restart_broker": 2,
@@ -40,239 +37,204 @@ FAULTS = {
     "kill_replay": 2,
     "kill_run_under_replay": 1,
     "kill_import": 2,
+    "damage_log": 2,
+    "bad_clocks": 1,
+    "fill_disk": 2,
 }
-PATIENCE = 300  # seconds, for any one step
+DISK_BYTES = 2**32
 
 
-class Trial:
-    """One broker and one store, and the faults that befall them. Each fault is given a slice of events."""
+class Faults:
+    """Each fault is given a slice of events to deliver while it strikes."""
 
-    def __init__(self, folder: Path, broker: Broker, producer: EventProducer, seed: int) -> None:
-        self.folder, self.broker, self.producer = folder, broker, producer
-        self.store, self.draw = folder / "store", random.Random(seed)
-        self.log = folder / "log"
-        self.run: subprocess.Popen | None = None
-        self.children: list[subprocess.Popen] = []
+    def __init__(self, site: Site, seed: int) -> None:
+        self.site = site
+        self.draw = random.Random(seed)
         self.imported: list[Path] = []
         self.bad_records = 0
-        self.hits: Counter[str] = Counter()
+        self.extra_events = 0
         self.seconds = {"replay": 3.0, "import": 2.0}  # how long each took last time, to aim the next kill
 
     def kill_run(self, events) -> None:
-        self._amid(events, self.end_run)
+        self._amid(events, self.site.kill_run)
 
     def kill_starting_run(self, events) -> None:
         self._send(events)
-        self.end_run()
-        self.run = self.start("run")
+        self.site.kill_run()
+        self.site.run = self.site.start("run")
         time.sleep(self.draw.uniform(0, 2.5))
-        self.end_run()
+        self.site.kill_run()
 
     def stop_run(self, events) -> None:
-        self._amid(events, lambda: self.run.send_signal(signal.SIGTERM))
-        self.wait(self.run)
+        self._amid(events, lambda: self.site.run.send_signal(signal.SIGTERM))
+        self.site.run.finish()
 
     def restart_broker(self, events) -> None:
-        self._outage(events, kill=False)
+        self._take_broker(events, kill=False)
 
     def kill_broker(self, events) -> None:
-        self._outage(events, kill=True)
+        self._take_broker(events, kill=True)
 
     def kill_replay(self, events) -> None:
-        self._ensure_run()
+        self.site.ensure_run()
         self._send(events)
         self._interrupt("replay")
 
     def kill_run_under_replay(self, events) -> None:
-        self._ensure_run()
+        self.site.ensure_run()
         self._send(events)
-        replay = self.start("replay")
+        replay = self.site.start("replay")
         time.sleep(self.draw.uniform(0.3, 1.1) * self.seconds["replay"])
-        self.end_run()
-        self.wait(replay)
+        self.site.kill_run()
+        replay.finish()
 
     def kill_import(self, events) -> None:
-        path = self.folder / f"import-{len(self.imported)}.jsonl"
+        path = self.site.folder / f"import-{len(self.imported)}.jsonl"
         path.write_text("".join(json.dumps(event) + "\n" for event in to_objects(events)))
         self.imported.append(path)
         if self._interrupt("import", path):
-            self.wait(self.start("import", path))
+            self.site.start("import", path).finish()
 
-    def start(self, command: str, *arguments, store: Path | None = None) -> subprocess.Popen:
-        if command in ("run", "replay"):
-            arguments += ("--brokers", self.broker.address, "--topic", TOPIC)
-            arguments += () if store else ("--dead-letter-topic", DEAD_LETTERS)
-        line = [sys.executable, "-m", "streamcf", command, *arguments, "--store", store or self.store]
-        with open(self.log, "a") as log:
-            print("$", *line[3:], file=log, flush=True)
-            self.children.append(subprocess.Popen(line, stdout=log, stderr=log))
-        return self.children[-1]
+    def damage_log(self, events) -> None:
+        """Flip one bit of the write-ahead log after a kill. Files are imported again only if told to."""
+        site = self.site
+        site.ensure_run()
+        self._send(events)
+        records = site.records_in_topic()
+        site.wait_until(lambda: site.records_in_store() == records)
+        site.kill_run()
+        log = max(site.store.rglob("*.log"), key=lambda path: (path.stat().st_size > 0, path.stat().st_mtime))
+        if data := bytearray(log.read_bytes()):
+            data[self.draw.randrange(len(data))] ^= 1 << self.draw.randrange(8)
+            log.write_bytes(data)
+        if site.start("status").finish("is damaged") and site.start("compact").finish("is damaged"):
+            if site.records_in_store() != records:
+                raise RuntimeError(f"a flipped bit in {log} cost records, and nothing said so")
+            site.hits["log damage that cost nothing"] += 1
+            return
+        site.hits["log damage refused and repaired"] += 1
+        site.start("repair", "--yes").finish()
+        if self.imported:
+            site.start("import", *self.imported).finish()
 
-    def wait(self, process: subprocess.Popen, expected: int = 0) -> None:
-        if process.wait(PATIENCE) != expected:
-            raise self._failure(f"{process.args[3]} ended with code {process.returncode}")
+    def bad_clocks(self, events) -> None:
+        self.site.ensure_run()
+        now = time.time()
 
-    def close(self) -> None:
-        for child in self.children:
-            child.kill()
-            child.wait()
+        def view(**fields) -> bytes:
+            self.extra_events += 1
+            return json.dumps(
+                {"type": "view", "user": f"clock-{self.extra_events}", "item": "x"} | fields
+            ).encode()
+
+        self.site.send_records(
+            (view(), int(now * 1e6)),  # stamped in microseconds
+            (view(time=now + 23 * 3600), None),
+            (view(time=now + 365 * 86_400), None),  # must be rejected
+        )
+        self.extra_events -= 1
+        self.bad_records += 1
+        self._send(events)
+
+    def fill_disk(self, events) -> None:
+        """Leave little or no room under a live `run`, and then under one that starts."""
+        site = self.site
+        site.ensure_run()
+        _mount(site.disk, "remount", shutil.disk_usage(site.disk).used + self.draw.choice([0, 2**14, 2**18]))
+        self._send(events)
+        time.sleep(self.draw.uniform(0.5, 2))
+        site.run.send_signal(signal.SIGTERM)
+        outcomes = site.run.finish("is full"), site.start("run", "--until-caught-up").finish("is full")
+        site.hits["runs that found the disk full"] += outcomes.count(False)
+        _mount(site.disk, "remount", DISK_BYTES)
 
     def _send(self, events) -> None:
         """The events, and one record that must end as a dead letter."""
-        self.producer.send(events)
-        with KafkaProducer(bootstrap_servers=self.broker.address) as producer:
-            producer.send(TOPIC, b"bad record %d" % self.bad_records).get(PATIENCE)
+        self.site.producer.send(events)
+        self.site.send_records((b"bad record %d" % self.bad_records, None))
         self.bad_records += 1
 
     def _amid(self, events, fault) -> None:
-        """Strike while the events are being consumed, or in the compaction that follows."""
-        self._ensure_run()
+        """Strike while the events are being sent or consumed, or in the compaction that follows."""
+        self.site.ensure_run()
         with ThreadPoolExecutor(1) as thread:
-            sending = thread.submit(self.producer.send, events)
+            sending = thread.submit(self.site.producer.send, events)
             time.sleep(self.draw.uniform(0, self.draw.choice([0.3, 1.3])))
             fault()
             sending.result()
         self._send(events.take(np.arange(min(10, len(events)))))  # as a sender unsure of its fate would
 
-    def _outage(self, events, kill: bool) -> None:
-        """Take the broker from under a consumer at work, and send more events while it is away.
-
-        noida-db loses what it acknowledges while stopping, or shortly before a kill. That is not under
-        test, so nothing is being written at that moment, and a restart makes it save before a kill.
-        """
-        self._ensure_run()
-        self._wait_until(lambda: len(set(dead_letters(self.broker))) == self.bad_records)
+    def _take_broker(self, events, kill: bool) -> None:
+        """Half of the events meet the fault, and half are sent while the broker is away."""
+        brokers = self.site.brokers
         before, during = (events.take(rows) for rows in np.array_split(np.arange(len(events)), 2))
-        self.producer.send(before)
-        if kill:
-            self.broker.restart()
-            time.sleep(self.draw.uniform(0, 0.5))
-        self.broker.stop(kill)
-        with ThreadPoolExecutor(1) as thread:
-            sending = thread.submit(self._send, during)
-            time.sleep(self.draw.uniform(0, 2))
-            self.broker.start()
-            sending.result()
-        self.hits["broker killed" if kill else "broker stopped"] += 1
+        self._amid(before, lambda: brokers.stop(kill, self.draw.choice(brokers.brokers)))
+        self.site.producer.send(during)
+        brokers.start()
+        brokers.wait_until_in_sync()
+        self.site.hits["broker killed" if kill else "broker stopped"] += 1
 
-    def _interrupt(self, command: str, *arguments) -> bool:
+    def _interrupt(self, name: str, *arguments) -> bool:
         """Kill a command at some point of its life; tells whether that came before its end."""
-        process, started = self.start(command, *arguments), time.monotonic()
+        command = self.site.start(name, *arguments)
+        started = time.monotonic()
         try:
-            process.wait(self.draw.uniform(0.3, 1.1) * self.seconds[command])
+            command.wait(self.draw.uniform(0.3, 1.1) * self.seconds[name])
         except subprocess.TimeoutExpired:
-            process.kill()
-        if process.wait() == -signal.SIGKILL:
-            self.seconds[command] *= 1.15
-            self.hits[f"{command} killed"] += 1
+            command.kill()
+        if command.wait() == -signal.SIGKILL:
+            self.seconds[name] *= 1.15
+            self.site.hits[f"{name} killed"] += 1
             return True
-        self.wait(process)
-        self.seconds[command] = time.monotonic() - started
-        self.hits[f"{command} ended before its kill"] += 1
+        command.finish()
+        self.seconds[name] = time.monotonic() - started
+        self.site.hits[f"{name} ended before its kill"] += 1
         return False
 
-    def end_run(self) -> None:
-        if self.run and self.run.returncode is None:
-            self.run.kill()
-            self.wait(self.run, -signal.SIGKILL)  # any other end is a failure of its own
-            self.hits["run killed"] += 1
 
-    def _ensure_run(self) -> None:
-        """Have a `run` that has connected."""
-        if not self.run or self.run.returncode is not None:
-            seen = self.log.stat().st_size if self.log.exists() else 0
-            self.run = self.start("run")
-            self._wait_until(lambda: b"Consuming" in self.log.read_bytes()[seen:])
-
-    def _wait_until(self, condition) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while not condition():
-            if self.run.poll() is not None or time.monotonic() > deadline:
-                raise self._failure("run ended, or made no progress")
-            time.sleep(0.02)
-
-    def _failure(self, what: str) -> RuntimeError:
-        return RuntimeError("\n".join([what, *self.log.read_text().splitlines()[-40:]]))
+def _mount(folder: Path, option: str, size: int) -> bool:
+    command = ["mount", "-t", "tmpfs", "-o", f"{option},size={size}", "tmpfs", folder]
+    return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def slices(path: Path, count: int) -> list:
-    batches = list(read_events(path))
-    total = sum(map(len, batches))
-    shares = np.diff(np.round(np.cumsum([0, *map(len, batches)]) * count / total)).astype(int)
-    return [
-        batch.take(rows)
-        for batch, share in zip(batches, shares, strict=True)
-        for rows in np.array_split(np.arange(len(batch)), max(1, share))
-    ]
-
-
-def contents(store: Path) -> tuple[dict, dict]:
-    """A store's counts, and every list of every model."""
-    with Recommender(store) as shop:
-        status = shop.status()
-        lists = {
-            (model, item): shop.neighbors(item, model) for model in status["models"] for item in shop.items()
-        }
-    return {name: status[name] for name in ("events", "rejected", "users", "items")}, lists
-
-
-def same_list(one, other) -> bool:
-    return [item for item, _ in one] == [item for item, _ in other] and np.allclose(
-        [weight for _, weight in one], [weight for _, weight in other], rtol=0, atol=1e-6
-    )
-
-
-def dead_letters(broker: Broker) -> list[bytes]:
-    reader, partition, letters = Reader(KafkaConfig(brokers=broker.address)), (DEAD_LETTERS, 0), []
-    end = reader.assign([partition])[partition].stop
-    reader.seek(partition, 0)
-    while reader.position(partition) < end:
-        letters += [payload for some in reader.poll(0.1).values() for payload in some.payloads]
-    reader.close()
-    return letters
-
-
-def try_faults(path: Path, faults: list[str], seed: int, folder: Path) -> dict:
+def try_faults(brokers, path: Path, names: list[str], seed: int, folder: Path) -> dict:
     """Inflict the faults in turn, then compare the store with one that was left alone."""
-    with ExitStack() as stack:
-        broker = stack.enter_context(Broker(folder / "broker"))
-        broker.create_topic(TOPIC, partitions=4)
-        broker.create_topic(DEAD_LETTERS)
-        producer = stack.enter_context(EventProducer(KafkaConfig(timeout=20), broker.address, TOPIC))
-        trial = Trial(folder, broker, producer, seed)
-        stack.callback(trial.close)
-        parts = slices(path, len(faults))
-        for number, (fault, events) in enumerate(zip(faults, parts, strict=False), 1):
-            print(f"{number}/{len(faults)} {fault}", file=sys.stderr)
-            getattr(trial, fault)(events)
-        for events in parts[len(faults) :]:
-            producer.send(events)
-        trial.end_run()
-        trial.wait(trial.start("run", "--until-caught-up"))
-        calm = folder / "undisturbed"
-        if trial.imported:
-            trial.wait(trial.start("import", *trial.imported, store=calm))
-        trial.wait(trial.start("run", "--until-caught-up", store=calm))
-        verified = trial.start("verify").wait(PATIENCE) == 0
-        letters = dead_letters(broker)
-    (counts, lists), (calm_counts, calm_lists) = contents(trial.store), contents(calm)
-    differing = sum(not same_list(lists.get(key, []), calm_lists.get(key, [])) for key in lists | calm_lists)
-    sent = sum(map(len, parts))
+    parts = slices(path, len(names))
+    calm = folder / "undisturbed"
+    with closing(Site(folder, brokers)) as site:
+        faults = Faults(site, seed)
+        for number, (name, events) in enumerate(zip(names, parts, strict=False), 1):
+            print(f"{number}/{len(names)} {name}", file=sys.stderr)
+            getattr(faults, name)(events)
+        for events in parts[len(names) :]:
+            site.producer.send(events)
+        site.kill_run()
+        site.start("run", "--until-caught-up").finish()
+        if faults.imported:
+            site.start("import", *faults.imported, "--config", site.config, store=calm).finish()
+        site.start("run", "--until-caught-up", "--config", site.config, store=calm).finish()
+        verified = site.start("verify").finish("differences")
+        letters = site.dead_letters()
+    (counts, lists), (calm_counts, calm_lists) = contents(site.store), contents(calm)
+    sent = sum(map(len, parts)) + faults.extra_events
+    tracebacks = sum(command.said("Traceback") for command in site.commands)
     return {
-        "faults": dict(Counter(faults)),
-        "hits": dict(trial.hits),
+        "faults": dict(Counter(names)),
+        "hits": dict(site.hits),
         "events sent": sent,
         "disturbed": counts,
         "undisturbed": calm_counts,
         "lists": sum(map(bool, calm_lists.values())),
-        "lists that differ": differing,
+        "lists that differ": differing(lists, calm_lists),
         "verify passes": verified,
-        "dead letters": {"owed": trial.bad_records, "distinct": len(set(letters)), "sent": len(letters)},
+        "tracebacks": tracebacks,
+        "dead letters": {"owed": faults.bad_records, "distinct": len(set(letters)), "sent": len(letters)},
         "passed": counts == calm_counts
         and counts["events"] == sent
-        and not differing
+        and not differing(lists, calm_lists)
         and verified
-        and len(set(letters)) == trial.bad_records,
+        and not tracebacks
+        and len(set(letters)) == faults.bad_records,
     }
 
 
@@ -285,9 +247,17 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it for inspection")
     options = parser.parse_args()
-    faults = random.Random(options.seed).choices(list(FAULTS), list(FAULTS.values()), k=options.faults)
-    with tempfile.TemporaryDirectory(prefix="streamcf-faults-") as scratch:
-        report = try_faults(options.file, faults, options.seed, options.keep or Path(scratch))
+    with ExitStack() as stack:
+        folder = options.keep or Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="streamcf-faults-"))
+        )
+        (folder / "disk").mkdir(parents=True)
+        if own_disk := _mount(folder / "disk", "rw", DISK_BYTES):
+            stack.callback(subprocess.run, ["umount", "--lazy", folder / "disk"])
+        weights = FAULTS if own_disk else FAULTS | {"fill_disk": 0}
+        names = random.Random(options.seed).choices(list(weights), list(weights.values()), k=options.faults)
+        brokers = stack.enter_context(LocalKafka(folder / "brokers", brokers=3))
+        report = try_faults(brokers, options.file, names, options.seed, folder)
     print(json.dumps(report, indent=2))
     return 0 if report["passed"] else 1
 

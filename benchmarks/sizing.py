@@ -4,7 +4,7 @@
 
 Each member runs by itself, in a process of its own, on one thread; times are that process's CPU seconds.
 A builder is measured in two ways. It takes the whole stream from an empty store, in fifty compactions.
-And it starts from a store with all but the last events and builds its share; the rest then arrives in steps,
+And it starts from a store with all but the last events and builds its shards; the rest then arrives in steps,
 each followed by a compaction, and every changed list is encoded as its record. Kafka's client is left out.
 """
 
@@ -37,7 +37,7 @@ from streamcf.events.parse import Records
 from streamcf.events.tables import from_frame
 from streamcf.kafka.feed import Chunk
 
-SHARES = ClusterConfig().shares
+SHARDS = ClusterConfig().shares
 CODEC = Codec("model", "0" * 16, "0" * 16)
 STEPS, STEP_EVENTS, PARTS = 10, 5_000, 50
 
@@ -103,7 +103,7 @@ def batches(path: Path, count: int) -> Iterator[Batch]:
 def streaming_builder(folder: Path, owned: list[int]) -> dict:
     meter = Meter()
     with tempfile.TemporaryDirectory(dir=folder) as store, Engine(store, settings("builder")) as engine:
-        Outbox(engine.shards(), SHARES).own(owned)
+        Outbox(engine.shards(), SHARDS).own(owned)
         for batch in batches(folder / "stream", PARTS):
             engine.ingest_batch(batch)
             with meter.cpu("stream compaction"):
@@ -114,20 +114,18 @@ def streaming_builder(folder: Path, owned: list[int]) -> dict:
 def builder(folder: Path, owned: list[int]) -> dict:
     meter = Meter()
     engine = opened(folder, "builder", meter)
-    outbox = Outbox(engine.shards(), SHARES)
+    outbox = Outbox(engine.shards(), SHARDS)
     outbox.own(owned)
 
     def compact_and_encode(phase: str) -> None:
         with meter.cpu(f"{phase} compaction"):
             engine.refresh()
         with meter.cpu(f"{phase} encoding"):
-            records = [
-                [CODEC.encode(0, body)[1] for _, body in some]
-                for some in outbox.take("activity", outbox.unsent(owned).items["activity"])
-            ]
-        meter[f"{phase} lists"] += sum(map(len, records))
-        meter[f"{phase} record MB"] += sum(len(value) for some in records for value in some) / 1e6
-        if phase == "first" and len(owned) == SHARES:
+            changed = outbox.take("activity", outbox.unsent(owned).items["activity"])
+            records = [CODEC.encode(body)[1] for _, body in changed]
+        meter[f"{phase} lists"] += len(records)
+        meter[f"{phase} record MB"] += sum(map(len, records)) / 1e6
+        if phase == "first" and len(owned) == SHARDS:
             (folder / "records").write_bytes(pickle.dumps(records))
 
     compact_and_encode("first")
@@ -145,12 +143,12 @@ def replica(folder: Path) -> dict:
     with meter.cpu("first compaction"):
         engine.refresh()
     installer, waiting = (
-        Installer(engine.shards(), CODEC, SHARES, True),
+        Installer(engine.shards(), CODEC, SHARDS, True),
         pickle.loads((folder / "records").read_bytes()),
     )
     while waiting:
-        values = [value for some in waiting[-20:] for value in some]
-        del waiting[-20:]
+        values = waiting[-20_000:]
+        del waiting[-20_000:]
         with meter.cpu("installing"):
             installer.install(Chunk([Records(CODEC.topic, 0, "", range(len(values)), [], values, None)]))
     for batch in batches(folder / "steps", STEPS):
@@ -184,9 +182,9 @@ def measure(scratch: Path, events: int, builders: int) -> dict:
     def both_ways(owned: range) -> dict:
         return alone(warmed, scratch, streaming_builder, [*owned]) | alone(warmed, scratch, builder, [*owned])
 
-    single = report["single builder"] = both_ways(range(SHARES))
+    single = report["single builder"] = both_ways(range(SHARDS))
     for at in range(builders):
-        report[f"builder {at + 1} of {builders}"] = both_ways(range(at, SHARES, builders))
+        report[f"builder {at + 1} of {builders}"] = both_ways(range(at, SHARDS, builders))
     report["replica"] = alone(warmed, scratch, replica)
     phases = [f"{phase} {work} s" for work in ("compaction", "encoding") for phase in ("first", "steps")]
     sums = {name: [name] for name in ("stream compaction s", "stream list MB", *phases, "list MB")} | {

@@ -46,7 +46,7 @@ def wait_for(condition, meanwhile=lambda: time.sleep(0.02)):
         meanwhile()
 
 
-class Broker(TopicAdmin):
+class StandIn(TopicAdmin):
     """noida-db, with its data in `folder`. It keeps its address and its topics across restarts."""
 
     def __init__(self, folder):
@@ -122,9 +122,9 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"broker", "own_broker", "trial_brokers", "needs_apache"} & set(item.fixturenames):
+        if {"broker", "own_broker", "needs_apache"} & set(item.fixturenames):
             item.add_marker("kafka")
-        if {"three_brokers", "trial_brokers"} & set(item.fixturenames):
+        if "three_brokers" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("three brokers"))
 
 
@@ -138,7 +138,7 @@ def needs_apache():
 def broker(tmp_path_factory):
     """The broker that all tests of this process share: give each topic a name of its own."""
     folder = tmp_path_factory.mktemp("broker")
-    with DockerKafka() if _CHOICE == "docker" else (LocalKafka if APACHE else Broker)(folder) as running:
+    with DockerKafka() if _CHOICE == "docker" else (LocalKafka if APACHE else StandIn)(folder) as running:
         yield running
 
 
@@ -150,7 +150,7 @@ def own_broker(request, tmp_path_factory):
         yield shared
         shared.start()
     else:
-        with Broker(tmp_path_factory.mktemp("broker")) as running:
+        with StandIn(tmp_path_factory.mktemp("broker")) as running:
             yield running
 
 
@@ -197,12 +197,6 @@ def three_brokers(_three_brokers):
     yield _three_brokers
     _three_brokers.start()
     _three_brokers.wait_until_in_sync()
-
-
-@pytest.fixture
-def trial_brokers(request):
-    """Brokers for a trial of faults: three, where Apache Kafka is used."""
-    return request.getfixturevalue("three_brokers" if APACHE else "own_broker")
 
 
 class Account:

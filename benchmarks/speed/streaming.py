@@ -17,7 +17,7 @@ import pandas as pd
 
 from benchmarks.speed.measure import SETS, STREAMCF, Row, duration, scratch, timed
 from streamcf import Engine, Recommender
-from tests.broker import Broker, free_port
+from tests.local_kafka import LocalKafka, free_ports
 
 RATE = 5_000  # events a second
 
@@ -77,7 +77,7 @@ def producer(address: str):
 def backlog() -> list[Row]:
     table = []
     for name in ("Complete Journey", "sparse shop / 10"):
-        with scratch() as folder, Broker(folder / "broker") as broker:
+        with scratch() as folder, LocalKafka(folder / "broker") as broker:
             topic, sender, records = (
                 broker.create_topic(partitions=4),
                 producer(broker.address),
@@ -138,11 +138,11 @@ def _trickle(address: str, topic: str, records: list[tuple[bytes, bytes]], stop)
 
 
 @contextmanager
-def busy_shop(name: str, seconds: int, *flags) -> Iterator[tuple[Path, Broker, str, list[str]]]:
+def busy_shop(name: str, seconds: int, *flags) -> Iterator[tuple[Path, LocalKafka, str, list[str]]]:
     """`run` over a set's history, while the rest of the set arrives at `RATE`."""
     events, context = SETS[name](), multiprocessing.get_context("spawn")
     cut, stop = len(events) - (seconds + 5) * RATE, context.Event()
-    with scratch() as folder, Broker(folder / "broker") as broker:
+    with scratch() as folder, LocalKafka(folder / "broker") as broker:
         store, topic = folder / "store", broker.create_topic(partitions=4)
         with Engine(store) as engine:
             engine.ingest(events[:cut])
@@ -208,7 +208,7 @@ def http(seconds: int = 8) -> list[Row]:
         return [Row("HTTP recommendations during ingestion", "", "not measured: it needs `wrk`")]
     table = []
     for name in ("Online Retail", "Complete Journey"):
-        ports = free_port(), free_port()
+        ports = free_ports(2)
         with (
             started(sys.executable, "-c", CONSTANT, ports[1]),
             busy_shop(name, 2 * seconds + 6, "--port", ports[0]) as (store, _, _, users),

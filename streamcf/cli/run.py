@@ -80,7 +80,7 @@ def run(
         if port is not None:
             from streamcf.http.server import serving
 
-            target = {"brokers": ",".join(kafka.brokers), "topic": kafka.topics[0]} if kafka else {}
+            target: dict[str, Any] = {"brokers": kafka.address, "topic": kafka.topics} if kafka else {}
             server = stack.enter_context(
                 serving(store, engine.config, host=host, port=port, workers=workers, **target)
             )

@@ -1,9 +1,7 @@
 """The records of the model topic: MessagePack arrays, which name items by their public ids.
 
-Whoever takes a share over begins a new *term*, numbered by an offset of the share's partition. It writes a
-`Fence`, all of the share's lists and a `Mark`; from then on, changed lists and marks. Readers pass over
-records of a term lower than one they have seen. The term is part of every key, so log compaction never
-lets a former owner's late record replace a newer one.
+A shard's owner writes all of its lists and then a `Watermark`; from then on, changed lists and watermarks.
+The last committed record of each key stands.
 """
 
 from typing import Any, NamedTuple
@@ -15,18 +13,15 @@ from xxhash import xxh3_64_hexdigest
 from streamcf.config import Config
 from streamcf.errors import StreamcfError
 
-FORMAT = 1
+FORMAT = 2
+_WATERMARK_KEY = b"watermark"
 
 
 class Mismatch(StreamcfError):
     """The model topic holds lists that this member would not have computed."""
 
 
-class Fence(Struct, array_like=True, tag="fence"):
-    pass
-
-
-class Neighbors(Struct, array_like=True, tag="list"):
+class ListRecord(Struct, array_like=True, tag="list"):
     """An empty list is sent as one, since a replica that is away for long would miss a tombstone."""
 
     model: str
@@ -35,33 +30,32 @@ class Neighbors(Struct, array_like=True, tag="list"):
     values: bytes  # per entry, as little-endian doubles: the numerator; for regression, slope and intercept
 
 
-class Mark(Struct, array_like=True, tag="mark"):
-    """The term has sent all of the share's lists, from at least these events."""
+class Watermark(Struct, array_like=True, tag="watermark"):
+    """All of the shard's lists have been sent, and they come from at least these events."""
 
     covered: int  # the sum of the event partitions' offsets
-    exact: bool  # from just these events
-    settled: bool  # and so are the figures on the slow schedule
-    extras: dict[str, dict[str, Any]]  # by model, the figures that take similarities to work out
+    exact: bool  # whether they come from exactly these events
+    settled: bool  # whether the figures on the slow schedule do too
+    extras: dict[str, dict[str, Any]]  # the fitted figures that only builders can work out
 
 
-Body = Fence | Neighbors | Mark
+Body = ListRecord | Watermark
 
 
 class _Version(Struct, array_like=True):
     format: int
 
 
-class _Message(Struct, array_like=True):
+class _Envelope(Struct, array_like=True):
     format: int
     fingerprint: str
     origin: str
-    term: int
     body: Raw
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_version = msgspec.msgpack.Decoder(_Version).decode
-_decode_message = msgspec.msgpack.Decoder(_Message).decode
+_decode_envelope = msgspec.msgpack.Decoder(_Envelope).decode
 _decode_body = msgspec.msgpack.Decoder(Body).decode
 
 
@@ -69,22 +63,17 @@ def digest(value: object) -> str:
     return xxh3_64_hexdigest(msgspec.json.encode(value, order="sorted"))
 
 
-def fingerprint(config: Config, topics: tuple[str, ...], shares: int) -> str:
-    """Of all that the lists, and the partitions they go to, depend on."""
+def fingerprint(config: Config, topics: tuple[str, ...], shards: int) -> str:
+    """A digest of all the settings that the lists, and the partitions they go to, depend on."""
     events = config.events
     rules = events.weights, events.rating_scale, events.max_user_items, events.retention
-    return digest((config.active_models, rules, config.mappings, sorted(topics), shares))
+    return digest((config.active_models, rules, config.mappings, sorted(topics), shards))
 
 
-class Key(NamedTuple):
-    term: int
-    subject: str  # a model's name; empty for a fence or a mark
-    name: str  # an item's id, "fence" or "mark"
-
-    @classmethod
-    def parse(cls, key: bytes) -> "Key":
-        term, subject, name = key.decode().split("/", 2)
-        return cls(int(term), subject, name)
+def list_named_by(key: bytes) -> tuple[str, str] | None:
+    """The model and the item of a list's key; None for a watermark's."""
+    model, _, item = key.decode().rpartition("\0")
+    return (model, item) if model else None
 
 
 class Codec(NamedTuple):
@@ -94,35 +83,33 @@ class Codec(NamedTuple):
     fingerprint: str
     origin: str
 
-    def encode(self, term: int, body: Body) -> tuple[bytes, bytes]:
-        """A record's key and value."""
-        name = (
-            f"{body.model}/{body.item}" if isinstance(body, Neighbors) else f"/{body.__struct_config__.tag}"
-        )
-        return f"{term}/{name}".encode(), _encode((FORMAT, self.fingerprint, self.origin, term, body))
+    def encode(self, body: Body) -> tuple[bytes, bytes]:
+        """A record's key and value. No id holds the NUL that divides a key."""
+        key = f"{body.model}\0{body.item}".encode() if isinstance(body, ListRecord) else _WATERMARK_KEY
+        return key, _encode((FORMAT, self.fingerprint, self.origin, body))
 
-    def decode(self, value: bytes, partition: int, offset: int) -> tuple[int, Body]:
-        """A record's term and body."""
+    def decode(self, value: bytes, partition: int, offset: int) -> Body:
         try:
             if (version := _decode_version(value).format) != FORMAT:
                 problem = (
                     f"is in format {version}, and this release knows format {FORMAT}; "
-                    "run the same release on every member"
+                    "give the members of each release a `model_topic` of their own"
                 )
-            elif (message := _decode_message(value)).fingerprint != self.fingerprint:
+            elif (envelope := _decode_envelope(value)).fingerprint != self.fingerprint:
                 problem = (
-                    f"was built under the configuration {message.fingerprint}, not this store's "
+                    f"was built under the configuration {envelope.fingerprint}, not this store's "
                     f"{self.fingerprint}. Give every member the same [models], [events], [mappings] and "
                     "event topics; to change those or the partition count, name a new `model_topic`"
                 )
-            elif message.origin != self.origin:
+            elif envelope.origin != self.origin:
                 problem = (
                     "was built from other events than this store would have: some were imported, or have "
                     "expired from the event topics. Start this member from a backup of another "
                     "(`streamcf backup`, then `streamcf restore` into a new store)"
                 )
             else:
-                return message.term, _decode_body(message.body)
+                body: Body = _decode_body(envelope.body)
+                return body
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             problem = f"is no builder's record ({error}); name a `model_topic` that nothing else writes to"
         raise Mismatch(

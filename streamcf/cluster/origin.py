@@ -1,7 +1,7 @@
 """What a store has that the event topics would not give a new one. All members must have the same."""
 
 from streamcf.cluster.messages import digest
-from streamcf.kafka.client import Partition
+from streamcf.kafka.admin import Partition
 from streamcf.kafka.positions import decode_positions, stream_name
 from streamcf.writer.shards import ShardAccess
 
@@ -14,13 +14,14 @@ def origin_of(access: ShardAccess, held: dict[Partition, range]) -> str:
     progress = access.progress()
     if progress.membership.origin:
         return progress.membership.origin
-    positions, imported = decode_positions(progress.positions), access.imported_events()
+    positions = decode_positions(progress.positions)
     starts = {}
     for partition, offsets in held.items():
-        name, start = f"{partition[0]}/{partition[1]}", offsets.start
+        name = f"{partition[0]}/{partition[1]}"
+        start = offsets.start
         if position := positions.get(partition):
             name = stream_name(partition, position)
             start = min(start, position.first.offset if position.first else position.next)
         if start or (position and position.recreated):
             starts[name] = start
-    return digest((imported, starts))
+    return digest((access.imported_events(), starts))

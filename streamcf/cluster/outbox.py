@@ -3,55 +3,60 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamcf.cluster.messages import Mark, Neighbors
-from streamcf.kafka.client import Partition
+from streamcf.cluster.messages import ListRecord, Watermark
+from streamcf.kafka.admin import Partition
 from streamcf.kafka.positions import decode_positions, summed_offsets
 from streamcf.kernels.arrays import Array
 from streamcf.writer.shards import ShardAccess, ShardProgress
 
 
 class Unsent(NamedTuple):
-    """The lists that differed from the model topic's at one moment."""
+    """The lists of some shards that differed from the model topic's at one moment."""
 
+    shards: list[int]
     items: dict[str, Array]  # by model
-    mark: Mark  # what holds once they are sent
+    watermark: Watermark  # what holds once they are sent
     compactions: int
+
+    @property
+    def lists(self) -> int:
+        return sum(map(len, self.items.values()))
 
 
 class Outbox:
-    def __init__(self, access: ShardAccess, shares: int) -> None:
-        self._access, self._shares = access, shares
+    def __init__(self, access: ShardAccess, shard_count: int) -> None:
+        self._access = access
+        self._shard_count = shard_count
 
     @property
     def stored_lists(self) -> int:
         return self._access.progress().lists
 
-    def own(self, owned: list[int]) -> None:
-        self._access.assign_shards(self._shares, owned)
+    def own(self, shards: list[int]) -> None:
+        self._access.assign_shards(self._shard_count, shards)
 
     def covers(self, ends: dict[Partition, int]) -> bool:
-        """Whether the shares last asked for are built, from the events up to these offsets at least."""
+        """Whether the shards last asked for are built, from the events up to these offsets at least."""
         progress = self._access.progress()
-        reached = {
-            partition: position.next for partition, position in decode_positions(progress.covered).items()
-        }
+        reached = {where: position.next for where, position in decode_positions(progress.covered).items()}
         return progress.built and all(reached.get(partition, 0) >= end for partition, end in ends.items())
 
-    def state(self) -> tuple[int, Mark]:
+    def state(self) -> tuple[int, Watermark]:
         """Changes whenever there may be something to send."""
         progress = self._access.progress()
-        return progress.compactions, _mark(progress)
+        return progress.compactions, _watermark(progress)
 
-    def unsent(self, shares: list[int], afresh: bool = False) -> Unsent:
-        """What is due of some shares; `afresh` if the topic has nothing of them."""
-        items, progress = self._access.changed_lists(self._shares, shares, afresh)
-        return Unsent(items, _mark(progress), progress.compactions)
+    def unsent(self, shards: list[int], afresh: bool = False) -> Unsent:
+        """The changed lists of some shards; with `afresh`, all of their lists."""
+        items, progress = self._access.changed_lists(self._shard_count, shards, afresh)
+        return Unsent(shards, items, _watermark(progress), progress.compactions)
 
-    def take(self, model: str, items: Array) -> Iterator[list[tuple[int, Neighbors]]]:
-        """These items' lists as they are now, each with its share, some at a time. They count as sent."""
-        for some in self._access.take_lists(model, items, self._shares):
-            yield [(share, Neighbors(model, *each)) for share, each in some]
+    def take(self, model: str, items: Array) -> Iterator[tuple[int, ListRecord]]:
+        """These items' lists as they are now, each with its shard. They count as sent."""
+        for some in self._access.take_lists(model, items, self._shard_count):
+            for shard, each in some:
+                yield shard, ListRecord(model, *each)
 
 
-def _mark(progress: ShardProgress) -> Mark:
-    return Mark(summed_offsets(progress.covered), True, progress.settled, progress.fitted)
+def _watermark(progress: ShardProgress) -> Watermark:
+    return Watermark(summed_offsets(progress.covered), True, progress.settled, progress.fitted)

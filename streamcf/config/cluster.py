@@ -12,7 +12,7 @@ from streamcf.errors import InputError
 class ClusterConfig(Section, frozen=True):
     role: Literal["single", "builder", "replica"] = "single"
     model_topic: str = "streamcf-model"  # also the name of the builders' consumer group
-    shares: Annotated[int, Meta(ge=1, le=4096)] = 24  # the partitions of a model topic that a builder creates
+    shares: Annotated[int, Meta(ge=1, le=4096)] = 24  # the shards, which are the model topic's partitions
     session_timeout: Duration = "15s"
     republish_period: Duration = "10s"
 

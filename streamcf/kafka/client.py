@@ -2,15 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 
 from kafka import KafkaConsumer, TopicPartition
 
 from streamcf.config.kafka import KafkaConfig
-from streamcf.kafka.admin import Admin
-from streamcf.kafka.admin import Partition as Partition
-from streamcf.kafka.admin import Topic as Topic
+from streamcf.kafka.admin import Admin, Partition
 from streamcf.kafka.batches import Fetched, as_columns, keep_batches_whole
 from streamcf.kafka.connection import connect, translated
 from streamcf.kafka.errors import Unreachable
@@ -53,12 +50,8 @@ class Reader:
             keep_batches_whole(self._consumer)
             self.close = opened.pop_all().close
 
-    def describe(self, topics: Iterable[str]) -> dict[str, Topic]:
-        return self.admin.describe(topics)
-
-    def assign(self, partitions: Iterable[Partition]) -> dict[Partition, range]:
+    def assign(self, partitions: list[Partition]) -> dict[Partition, range]:
         """Take these partitions, paused, and tell the offsets that each holds."""
-        partitions = list(partitions)
         held = self.admin.held(partitions)
         self.ends = {partition: offsets.stop for partition, offsets in held.items()}
         self._consumer.assign([TopicPartition(*partition) for partition in partitions])

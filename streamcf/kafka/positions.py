@@ -8,7 +8,6 @@ from typing import Any, Literal
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from streamcf.config.kafka import KafkaConfig
 from streamcf.kafka.admin import Partition, Topic, partitions_of
 from streamcf.kafka.batches import Fetched
 from streamcf.kafka.client import Reader
@@ -89,10 +88,6 @@ class PartitionState:
             f"the topic {partition[0]!r} was deleted and created again: whatever followed offset {at} "
             f"of its old partition {partition[1]} is gone"
         )
-
-
-def find_topics(reader: Reader, config: KafkaConfig) -> dict[str, Topic]:
-    return reader.admin.find(config.topics)
 
 
 def check_positions(

@@ -15,8 +15,7 @@ class Holding(Struct, frozen=True, array_like=True):
 class Received(Struct, frozen=True, array_like=True):
     """What a replica has of one shard; see `cluster.messages`."""
 
-    term: int = 0
-    whole: bool = False  # this term has sent every list
+    whole: bool = False  # whether an owner has sent every list
     covered: int = 0
     exact: bool = False
     settled: bool = False

@@ -1,35 +1,36 @@
-"""Members of a cluster inside the test's process, and stand-ins for their group."""
+"""Members of a cluster inside the test's process."""
 
 from contextlib import ExitStack, closing
 
 import pytest
+from kafka import ConsumerGroupMetadata
+from kafka.admin import MemberToRemove
 
 from streamcf import Engine, Recommender
-from streamcf.cluster.building import Building
-from streamcf.cluster.following import Following
+from streamcf.cluster.builder import ShardBuilder
 from streamcf.cluster.messages import Codec
 from streamcf.cluster.outbox import Outbox
+from streamcf.cluster.replica import Replica
 from streamcf.config.kafka import KafkaConfig
 from streamcf.events.parse import from_objects
+from streamcf.kafka.admin import Admin
 from streamcf.kafka.client import Reader
-from streamcf.kafka.compacted import Log
+from streamcf.kafka.compacted import KeyedReader
+from streamcf.kafka.group import Assignment, Group
 from streamcf.kafka.positions import Position, encode_positions
+from streamcf.kafka.transactions import FencedWriter
 
 from broker import wait_for
 from streams import assert_same
 
 EVENTS = ("events", 0)
-SHARES = 3
+SHARDS = 3
 
 
-def create_model_topic(broker, name, partitions=SHARES, **settings):
+def create_model_topic(broker, name, partitions=SHARDS, **settings):
     """The broker compacts it within moments."""
-    eager = {"segment.ms": "1", "segment.bytes": "1000", "min.cleanable.dirty.ratio": "0.01"}
-    configs = {"cleanup.policy": "compact"} | eager | settings
-    with broker.admin() as admin:
-        layout = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
-        admin.create_topics({name: layout}, wait_for_metadata=True)
-    return name
+    eager = {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0.01}
+    return broker.create_topic(name, partitions, eager | settings)
 
 
 def assert_same_store(store, expected):
@@ -48,25 +49,6 @@ def assert_same_store(store, expected):
                     assert found.probabilities == pytest.approx(wanted.probabilities, abs=1e-5)
 
 
-class ScriptedGroup:
-    """One member's view of a group that the test directs. `offsets` is shared by all members."""
-
-    def __init__(self, offsets):
-        self.offsets, self.news, self.evicted = offsets, None, False
-
-    def poll(self):
-        news, self.news = self.news, None
-        return news
-
-    def commit(self, offsets):
-        if not self.evicted:
-            self.offsets.update(offsets)
-        return not self.evicted
-
-    def committed(self, partition):
-        return self.offsets.get(partition)
-
-
 class Stage(ExitStack):
     """Engines that the test steps by hand, around a real model topic. `events` stands for the event topic."""
 
@@ -75,7 +57,9 @@ class Stage(ExitStack):
         self.folder, self.models = folder, models or {}
         self.kafka = KafkaConfig(brokers=broker.address, topics=(topic,))
         self.codec = Codec(topic, "fingerprint", "origin")
-        self.events, self.offsets = [], {}
+        self.broker = broker
+        self.events = []
+        self.members = []
 
     def engine(self, name, role):
         engine = Engine(self.folder / name, {"models": self.models, "cluster": {"role": role}})
@@ -93,9 +77,9 @@ class Stage(ExitStack):
     def receive(self, engine):
         """Read the model topic to its end."""
         with closing(Reader(self.kafka)) as reader:
-            following = Following(engine.shards(), reader, self.kafka, self.codec, SHARES)
-            wait_for(lambda: following.at_end, following.step)
-        return following
+            replica = Replica(engine.shards(), reader, self.kafka, self.codec, SHARDS)
+            wait_for(lambda: replica.at_end, replica.step)
+        return replica
 
     def replica(self, name):
         """A replica, new or restarted, that has caught up and been closed; gives its store."""
@@ -113,31 +97,53 @@ class Stage(ExitStack):
 
 
 class HandBuilder:
+    """The test assigns its shards. Kafka takes the transactions of a non-member while the group is empty."""
+
     def __init__(self, stage, name, republish_seconds):
-        self.stage, self.engine, self.group = (
-            stage,
-            stage.engine(name, "builder"),
-            ScriptedGroup(stage.offsets),
-        )
-        self.log = stage.enter_context(closing(Log(stage.kafka, stage.codec.topic)))
-        self.building = Building(
-            Outbox(self.engine.shards(), SHARES),
-            self.group,
-            self.log,
+        self.stage = stage
+        self.name = name
+        self.engine = stage.engine(name, "builder")
+        self.credentials = ConsumerGroupMetadata(stage.codec.topic)
+        self.generation = 0
+        admin = stage.enter_context(closing(Admin(stage.kafka)))
+        self.reader = stage.enter_context(closing(KeyedReader(stage.kafka, admin, stage.codec.topic)))
+        self.writer = self.new_writer()
+        self.builder = ShardBuilder(
+            Outbox(self.engine.shards(), SHARDS),
+            self.reader,
+            self.writer,
             stage.codec,
             lambda: {EVENTS: len(stage.events)},
             republish_seconds,
         )
 
-    def work(self, shares=None, upto=None):
+    def new_writer(self):
+        writer = FencedWriter(self.stage.kafka, self.stage.codec.topic, self.name, 60)
+        return self.stage.enter_context(closing(writer))
+
+    def join(self):
+        """Become the only member of the real group. Any other is evicted, as after its session timeout."""
+        topic = self.stage.codec.topic
+        with self.stage.broker.admin() as admin:
+            for member in self.stage.members:
+                admin.remove_group_members(topic, [MemberToRemove(member_id=member)])
+        assignment = self.stage.enter_context(closing(Group(self.stage.kafka, topic, "same", 30))).poll()
+        assert assignment.partitions == list(range(SHARDS))
+        self.credentials = assignment.credentials
+        self.stage.members = [self.credentials.member_id]
+        return self
+
+    def work(self, shards=None, upto=None):
         """Read the events, up to an offset or all, and publish what may be published."""
-        self.group.news = shares
-        self.building.step()
+        if shards is not None:
+            self.generation += 1
+            self.builder.assign(Assignment(shards, self.generation, self.credentials))
+        self.builder.step()
         self.stage.read_events(self.engine, upto)
-        for _ in range(SHARES + 1):
-            self.building.step()
+        self.builder.step()
+        self.builder.step()
         return self
 
     @property
     def published(self):
-        return self.building.gauges["lists_published"]
+        return self.builder.gauges["lists_published"]

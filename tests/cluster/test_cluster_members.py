@@ -1,15 +1,19 @@
 """`streamcf run --role`, against a broker's real consumer groups."""
 
 import json
+import os
 import random
+import threading
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from unittest.mock import patch
 
 import msgspec
 import pytest
 from click.testing import CliRunner
-from kafka import TopicPartition
-from kafka.admin import MemberToRemove
+from kafka import KafkaProducer, TopicPartition
 from members import assert_same_store, create_model_topic
 
 from benchmarks.cluster import try_cluster
@@ -20,14 +24,13 @@ from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import ConfigError, InputError
 from streamcf.events.parse import from_objects
 from streamcf.http.intake import Intake
-from streamcf.kafka.compacted import Log
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.group import Group
 from streamcf.kafka.producer import EventProducer
 from streamcf.kafka.settings import Flags
 from streamcf.writer import open_sink
 
-from broker import wait_for
+from broker import Account, wait_for
 from streams import START, bought, random_events
 
 
@@ -80,11 +83,11 @@ def site(tmp_path, broker):
     return Site(tmp_path, broker)
 
 
-def test_processes_agree_with_a_single_one_through_a_kill_a_pause_and_a_newcomer(tmp_path):
+def test_processes_agree_with_a_single_one_through_a_kill_a_pause_and_a_newcomer(three_brokers, tmp_path):
     mix = {"purchase": 30, "rating": 20, "view": 5, "return": 4, "unrate": 2}
     events = random_events(random.Random(0), 1_500, users=120, items=150, mix=mix)
     (tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
-    report = try_cluster(tmp_path / "events.jsonl", 0, tmp_path, session_seconds=1)
+    report = try_cluster(three_brokers, tmp_path / "events.jsonl", 0, tmp_path, broker_kills=1)
     assert report["passed"] and report["disturbed"]["lists"] > 200, report
 
 
@@ -103,7 +106,9 @@ def test_a_replica_is_ready_only_with_every_list_and_erases_like_any_store(site)
     assert b"ann\0" in stored and b"bob\0" not in stored
 
 
-def test_members_go_on_after_the_broker_restarts_and_after_the_model_topic_is_deleted(tmp_path, own_broker):
+def test_members_go_on_after_the_broker_restarts_and_after_the_model_topic_is_deleted(
+    needs_apache, tmp_path, own_broker
+):
     site = Site(tmp_path, own_broker)
     with (
         site.running("builder", "builder") as build,
@@ -153,11 +158,12 @@ def test_once_events_have_expired_a_new_member_needs_a_backup(site):
 
 @pytest.mark.parametrize(
     ("value", "problem"),
-    [(msgspec.msgpack.encode([2, {}]), "is in format 2"), (b"{}", "no builder's record")],
+    [(msgspec.msgpack.encode([1, {}]), "is in format 1"), (b"{}", "no builder's record")],
 )
 def test_a_record_of_another_format_stops_a_replica_with_its_offset(site, value, problem):
-    with closing(Log(site.kafka, create_model_topic(site.broker, site.model_topic))) as log:
-        log.write([(1, b"key", value)])
+    create_model_topic(site.broker, site.model_topic)
+    with KafkaProducer(bootstrap_servers=site.broker.address) as producer:
+        producer.send(site.model_topic, value, b"key", partition=1).get(10)
     error = site.run("replica", "replica")
     assert problem in error and "offset 0 of partition 1" in error
 
@@ -167,17 +173,72 @@ def test_a_model_topic_whose_records_would_expire_is_refused(site):
     assert "cleanup.policy=compact,delete" in site.run("builder", "builder")
 
 
-def test_the_group_refuses_the_commit_of_a_member_that_it_has_moved_on_from(site):
+def test_builders_that_start_together_divide_the_shards(needs_apache, site):
+    create_model_topic(site.broker, site.model_topic, partitions=6)
+    owned = {}
+
+    def member(number):
+        time.sleep(0.1 * number)
+        with closing(Group(site.kafka, site.model_topic, "same", 6)) as group:
+            while not settled.wait(0.05):
+                if assignment := group.poll():
+                    owned[number] = assignment.partitions
+
+    settled = threading.Event()
+    with ThreadPoolExecutor(3) as threads:
+        members = [threads.submit(member, number) for number in range(3)]
+        try:
+            wait_for(lambda: list(map(len, owned.values())) == [2, 2, 2])
+            assert sorted(shard for shards in owned.values() for shard in shards) == list(range(6))
+        finally:
+            settled.set()
+    assert [each.result() for each in members] == [None] * 3
+
+
+def test_a_builder_says_why_it_is_waiting_for_its_group(needs_apache, site, caplog):
     create_model_topic(site.broker, site.model_topic)
-    with closing(Group(site.kafka, site.model_topic, "creed", 6)) as stalled:
-        assert stalled.poll() == [0, 1, 2] and stalled.commit({0: 5})
-        with site.broker.admin() as admin:
-            member = MemberToRemove(member_id=stalled._consumer.group_metadata().member_id)
-            admin.remove_group_members(site.model_topic, [member])
-        with closing(Group(site.kafka, site.model_topic, "creed", 6)) as heir:
-            assert heir.poll() == [0, 1, 2] and heir.commit({0: 7})
-            assert not stalled.commit({0: 9})
-            assert heir.committed(0) == 7
+    with (
+        closing(Group(site.kafka, site.model_topic, "same", 6)) as busy,
+        closing(Group(site.kafka, site.model_topic, "same", 6)) as newcomer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        busy.poll()
+        joining = thread.submit(newcomer.poll)
+        wait_for(lambda: "waiting for a builder that is alive but busy" in caplog.text)
+        wait_for(joining.done, busy.poll)
+    assert joining.result().partitions
+
+
+def test_the_documented_rights_suffice_for_a_cluster_and_a_missing_one_is_named(account, tmp_path):
+    site = Site(tmp_path, account.brokers)
+    config = account.config_file(
+        tmp_path, {"model_topic": site.model_topic, "shares": 2}, topics=[site.topic]
+    )
+
+    def run(role):
+        words = ["run", "--until-caught-up", "--role", role, "--config", config, "--store", tmp_path / role]
+        result = CliRunner().invoke(main, list(map(str, words)))
+        return result.stderr if result.exit_code else "passed"
+
+    account.allow("TOPIC", site.topic, "READ")
+    account.allow("TOPIC", site.model_topic, "READ", "WRITE")
+    assert "denied access" in run("builder")
+    account.allow("TOPIC", site.model_topic, "CREATE")
+    assert "DescribeConfigs" in run("builder")
+    account.allow("TOPIC", site.model_topic, "DESCRIBE_CONFIGS")
+    assert "TransactionalIdAuthorization" in run("builder")
+    account.allow("TRANSACTIONAL_ID", f"{site.model_topic}-", "WRITE", pattern="PREFIXED")
+    assert "GroupAuthorization" in run("builder")
+    account.allow("GROUP", site.model_topic, "READ")
+    assert run("builder") == "passed"
+    with patch.dict(os.environ):
+        reader = Account(account.brokers, account.settings["ca_file"])
+        os.environ["STREAMCF_KAFKA_USERNAME"] = reader.name
+        for topic in (site.topic, site.model_topic):
+            reader.allow("TOPIC", topic, "READ")
+        assert run("replica") == "passed"
+    assert site.run("single") is None
+    assert_same_store(tmp_path / "replica", tmp_path / "single")
 
 
 def test_events_that_would_reach_one_member_only_are_refused(tmp_path):

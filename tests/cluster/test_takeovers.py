@@ -5,19 +5,19 @@ import shutil
 import uuid
 
 import pytest
-from members import SHARES, Stage, assert_same_store, create_model_topic
+from members import SHARDS, Stage, assert_same_store, create_model_topic
 
 from streamcf import Recommender
 from streamcf.admin.backup import backup
 from streamcf.admin.verify import verify
-from streamcf.cluster.messages import Key
 from streamcf.errors import StoreError
 from streamcf.kafka.errors import KafkaFailure
+from streamcf.kafka.transactions import Evicted
 
 from broker import wait_for
 from streams import START, assert_cosine_lists, bought, random_events
 
-ALL = list(range(SHARES))
+ALL = list(range(SHARDS))
 PLAIN = {"plain": {"values": "binary", "neighbors": 4}}
 FAMILY = {
     **PLAIN,
@@ -45,7 +45,7 @@ def neighbors(store, item):
         return [other for other, _ in shop.neighbors(item)]
 
 
-def test_replicas_equal_a_single_process_however_the_shares_move(stage):
+def test_replicas_equal_a_single_process_however_the_shards_move(stage):
     rng, stage.models = random.Random(0), FAMILY
     words = ["red", "blue", "mug", "lamp", "tin", "bag"]
     events = random_events(rng, 500) + [
@@ -58,10 +58,10 @@ def test_replicas_equal_a_single_process_however_the_shares_move(stage):
         stage.events = events[:end]
         first = sorted(rng.sample(ALL, rng.randint(1, 2)))
         builders[0].work(first)
-        builders[1].work([share for share in ALL if share not in first])
+        builders[1].work([shard for shard in ALL if shard not in first])
         stage.receive(replica)  # ahead of the events
         stage.read_events(replica)
-    wait_for(lambda: not any(each.work().building.gauges["lists_unsent"] for each in builders))
+    wait_for(lambda: not any(each.work().builder.gauges["lists_unsent"] for each in builders))
     stage.receive(replica)
     assert_same_store(stage.folder / "follower", stage.single())
     assert_same_store(stage.replica("newcomer"), stage.folder / "single")
@@ -70,53 +70,62 @@ def test_replicas_equal_a_single_process_however_the_shares_move(stage):
     assert not any(model.lists.length.any() for model in replica._writer.live.updater.models.values())
 
 
-def test_a_stalled_owners_late_lists_lose_even_after_log_compaction(stage):
+@pytest.fixture
+def stalled(needs_apache, stage):
+    """The owner of every shard, and an offset before which a user has yet to be erased."""
     stage.events = basket("u", "a", "b") + basket("v", "a", "c") + basket("w", "d", "e")
-    stalled, follower = stage.builder("stalled").work(ALL), stage.engine("follower", "replica")
+    owner = stage.builder("stalled").join().work(ALL)
     stage.events += basket("x", "a", "d", "f", at=1)
     stale = len(stage.events)
     stage.events += [{"type": "forget", "user": "x", "time": START + 2}, *basket("y", "a", "e", at=3)]
-    stage.builder("heir").work(ALL)
-    stage.receive(follower)
-    before = stalled.published
-    assert stalled.work(upto=stale).published > before  # it has not heard that it is out
+    return owner, stale
+
+
+def assert_replicas_are_right_after_log_compaction(stage, heir):
+    assert_same_store(stage.replica("early"), stage.single())
 
     def compacted():
-        stalled.log.write((share, b"claim", None) for share in ALL)  # the newest segment is never cleaned
-        keys = [key for share in ALL for _, key, _ in stalled.log.read(share) if b"/plain/" in key]
+        stage.events += basket(f"z{len(stage.events)}", "z")  # the newest segment is never cleaned
+        keys = [key for shard in ALL for _, key, _ in heir.work().reader.read(shard) if b"plain" in key]
         return len(keys) == len(set(keys))
 
     wait_for(compacted)
-    stage.read_events(follower)
-    stage.receive(follower)
-    assert_same_store(stage.folder / "follower", stage.single())
-    assert_same_store(stage.replica("newcomer"), stage.folder / "single")
+    assert_same_store(stage.replica("newcomer"), stage.single())
     assert neighbors(stage.folder / "newcomer", "f") == []
 
 
-def test_a_builder_that_stalled_before_claiming_begins_no_term(stage):
-    stage.events = basket("u", "a", "b")
-    stalled, heir = stage.builder("stalled"), stage.builder("heir").work(ALL)
-    stalled.group.evicted = True
-    assert stalled.work(ALL).published == 0
-    stage.events += basket("v", "a", "c")
-    heir.work()
-    assert neighbors(stage.replica("replica"), "a") == ["b", "c"]
+def test_kafka_refuses_the_lists_of_an_owner_that_has_not_heard_of_its_eviction(stage, stalled):
+    owner, stale = stalled
+    heir = stage.builder("heir").join().work(ALL)
+    with pytest.raises(Evicted):
+        owner.work(upto=stale)
+    owner.new_writer()
+    assert_replicas_are_right_after_log_compaction(stage, heir)
+
+
+def test_an_owner_that_stalls_in_its_commit_does_not_overwrite_its_heir(stage, stalled, monkeypatch):
+    owner, stale = stalled
+    heir, commit = stage.builder("heir"), owner.writer._producer.commit_transaction
+    owner.builder.step()
+    stage.read_events(owner.engine, stale)
+    monkeypatch.setattr(
+        owner.writer._producer, "commit_transaction", lambda: (heir.join().work(ALL), commit())
+    )
+    owner.builder.step()
+    assert heir.builder.caught_up
+    assert_replicas_are_right_after_log_compaction(stage, heir)
 
 
 def test_a_new_owner_publishes_nothing_until_it_has_the_events_that_the_last_one_had(stage):
     stage.events = basket("u", "a", "b") + basket("v", "a", "c")
     stage.builder("former").work(ALL)
-    replica = stage.replica("replica")
     heir = stage.builder("heir").work(ALL, upto=2)
-    assert heir.published == 0 and not heir.building.caught_up
-    engine = stage.engine("replica", "replica")
-    assert not stage.receive(engine).caught_up
-    assert neighbors(replica, "a") == ["b", "c"]
-    assert heir.work().building.caught_up and stage.receive(engine).caught_up
+    assert heir.published == 0 and not heir.builder.caught_up
+    assert neighbors(stage.replica("replica"), "a") == ["b", "c"]
+    assert heir.work().builder.caught_up and heir.published == 3
 
 
-def test_lists_emptied_while_nobody_owned_them_reach_a_replica_that_missed_whole_terms(stage):
+def test_lists_emptied_while_nobody_owned_them_reach_a_replica_that_was_away(stage):
     stage.models = {"plain": {"similarity": "pearson"}}  # no norm falls to 0 to hide a leftover list
     stage.events = [
         {"type": "rating", "user": user, "item": item, "value": value, "time": START}
@@ -127,20 +136,15 @@ def test_lists_emptied_while_nobody_owned_them_reach_a_replica_that_missed_whole
     assert neighbors(stage.replica("replica"), "a") == ["b"]
     stage.events.append({"type": "forget", "user": "u", "time": START + 1})
     stage.builder("second").work(ALL)
-    third = stage.builder("third").work(ALL)
+    stage.builder("third").work(ALL)
     assert neighbors(stage.replica("replica"), "a") == []
-    for share in ALL:
-        standing = {
-            key for key, value in {key: value for _, key, value in third.log.read(share)}.items() if value
-        }
-        assert {Key.parse(key).term for key in standing} == {stage.offsets[share]}
 
 
-def test_a_share_that_stays_is_not_sent_again_but_one_that_came_back_is(stage):
+def test_a_shard_that_stays_is_not_sent_again_unless_it_may_have_been_away(stage):
     stage.events = basket("u", *"abcdefgh")
     builder = stage.builder("builder").work(ALL)
     assert builder.published == builder.work(ALL).published == 8
-    stage.builder("meanwhile").work(ALL)
+    builder.generation += 1  # a rebalance that it missed
     assert builder.work(ALL).published == 16
 
 
@@ -154,7 +158,7 @@ def test_a_change_of_norm_publishes_nothing(stage):
 
 def test_lists_that_keep_changing_are_held_to_the_rate_and_all_arrive_in_the_end(stage, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("streamcf.cluster.building.monotonic", lambda: clock[0])
+    monkeypatch.setattr("streamcf.cluster.builder.monotonic", lambda: clock[0])
     stage.models = {"plain": {"values": "item-centered", "neighbors": 4}}
 
     def rated(user, value, *items):
@@ -204,7 +208,7 @@ def test_a_replica_reads_a_recreated_model_topic_anew(stage, broker):
     assert neighbors(stage.replica("replica"), "a") == ["b", "c"]
 
 
-def test_verify_compares_a_builders_share_and_a_replicas_lists_once_they_are_level(stage):
+def test_verify_compares_a_builders_shard_and_a_replicas_lists_once_they_are_level(stage):
     stage.events = random_events(random.Random(1), 200)
     builders = [stage.builder("one").work([0]), stage.builder("rest").work([1, 2])]
     whole = verify(stage.replica("replica"))

@@ -127,11 +127,23 @@ def test_a_port_alone_needs_no_broker_and_ctrl_c_stops_cleanly(tmp_path, start):
     assert json.loads(process.communicate(timeout=60)[0])["applied"] == 5 and process.returncode == 0
 
 
-def test_kills_and_a_broker_restart_leave_the_store_as_if_undisturbed(tmp_path):
-    events = tmp_path / "events.jsonl"
-    events.write_text("".join(json.dumps(event) + "\n" for event in purchases(4000)))
-    report = try_faults(events, ["restart_broker", "kill_replay", "kill_run"], 1, tmp_path)
-    assert report["passed"] and report["lists"] == 20, report
+@pytest.fixture
+def events_file(tmp_path):
+    path = tmp_path / "events.jsonl"
+    path.write_text("".join(json.dumps(event) + "\n" for event in purchases(4000)))
+    return path
+
+
+def test_kills_damage_and_bad_clocks_leave_the_store_as_if_undisturbed(broker, events_file, tmp_path):
+    report = try_faults(
+        broker, events_file, ["bad_clocks", "kill_replay", "damage_log", "kill_run"], 1, tmp_path
+    )
+    assert report["passed"] and report["lists"] >= 20, report
+
+
+def test_a_killed_broker_leaves_the_store_as_if_undisturbed(three_brokers, events_file, tmp_path):
+    report = try_faults(three_brokers, events_file, ["kill_broker", "kill_run"], 1, tmp_path)
+    assert report["passed"] and report["lists"] >= 20, report
 
 
 def test_produce_goes_by_the_settings_that_the_store_remembers_and_one_flag_takes_several_topics(

@@ -15,24 +15,24 @@ from streamcf.writer.shards import ShardAccess
 _log = logging.getLogger(__name__)
 
 
-class Following:
+class Replica:
     """One connection. `kafka` names the model topic alone."""
 
     def __init__(
-        self, access: ShardAccess, reader: Reader, kafka: KafkaConfig, codec: Codec, shares: int
+        self, access: ShardAccess, reader: Reader, kafka: KafkaConfig, codec: Codec, shard_count: int
     ) -> None:
-        self._access, self._shares = access, shares
-        stored = access.progress().membership
+        self._access = access
+        self._shard_count = shard_count
         self._at_end: set[int] = set()
+        stored = access.progress().membership
         afresh = stored.source != list(codec)
         try:
             self._feed = Feed(reader, kafka, {} if afresh else stored.positions, {})
         except PositionLost:
-            _log.warning(
-                "The model topic %s is not the log that was read before; reading it anew", codec.topic
-            )
-            self._feed, afresh = Feed(reader, kafka, {}, {}), True
-        self._installer = Installer(access, codec, shares, afresh)
+            _log.warning("The model topic %s is not the one read before; reading it anew", codec.topic)
+            self._feed = Feed(reader, kafka, {}, {})
+            afresh = True
+        self._installer = Installer(access, codec, shard_count, afresh)
 
     @property
     def lacks_lists(self) -> bool:
@@ -41,20 +41,22 @@ class Following:
 
     @property
     def at_end(self) -> bool:
-        """Whether each partition has been read to where it ended just then. An end fixed beforehand would
-        not do: log compaction drops a record once its key has a later one."""
-        return len(self._at_end) == self._shares
+        """Whether each partition has been read to where it ended just then.
+
+        An end fixed beforehand would not do: log compaction drops a record once its key has a later one.
+        """
+        return len(self._at_end) == self._shard_count
 
     @property
     def caught_up(self) -> bool:
         whole = sum(each.whole for each in self._installer.membership.received.values())
-        return self.at_end and whole == self._shares
+        return self.at_end and whole == self._shard_count
 
     @property
     def gauges(self) -> dict[str, int]:
         reached = summed_offsets(self._access.progress().positions)
         received = self._installer.membership.received
-        oldest = min(received.get(share, Received()).covered for share in range(self._shares))
+        oldest = min(received.get(shard, Received()).covered for shard in range(self._shard_count))
         return {"lists_lag": max(0, reached - oldest)}
 
     def step(self) -> None:
