@@ -16,7 +16,6 @@ from streamcf import limits
 from streamcf.events.kinds import NO_TIME, SECOND
 from streamcf.kernels.arrays import Array
 
-CATALOGUE_FIELDS = ("title", "categories", "tags", "text", "price", "available")
 MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, as milliseconds 1973
 EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND  # the years 1 and 9999
 
