@@ -1,10 +1,13 @@
 """Seeded random event streams, and ways to deliver and compare them."""
 
-from contextlib import suppress
+import subprocess
+from contextlib import contextmanager, suppress
 
 import pytest
+from click.testing import CliRunner
 
 from streamcf import Engine, Recommender
+from streamcf.cli import main
 
 import brute
 
@@ -115,3 +118,24 @@ def files_with(folder, trace):
             if trace in path.read_bytes():
                 found.append(path)
     return found
+
+
+def run(*arguments, code=0):
+    """What a command prints."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+@contextmanager
+def small_disk(folder, size="8m"):
+    """Mount a file system on a folder. Gives a function that mounts it again with other options."""
+    folder.mkdir(exist_ok=True)
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small file system needs root")
+    try:
+        yield lambda options: subprocess.run(["mount", "-o", f"remount,{options}", folder], check=True)
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)

@@ -19,6 +19,11 @@ def grown(array: Array, size: int, fill: Any = 0) -> Array:
     return larger
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique`, which for hashes is eight times slower unless it is asked for counts, and so sorts."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def offsets(lengths: Array) -> Array:
     """Where each of several consecutive runs starts, and where the last one ends."""
     bounds = np.zeros(len(lengths) + 1, np.int64)

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.arrays import Array, distinct, grown
 from streamcf.kernels.jit import njit_noalloc
 from streamcf.kernels.numbering import Numbering
 
@@ -52,11 +52,11 @@ class MergeGraph:
 
     def _reach(self, users: Array, direction: int) -> Array:
         if not self._edges:
-            return np.unique(users)
+            return distinct(users)
         with self._lock:
             starts, found = self._users.find(users), np.empty(self._users.size, np.int32)
             count = _search(self._first, self._next, self._ends, direction, starts, self._visited, found)
-            return np.union1d(users, self._users.keys[found[:count]])
+            return distinct(np.append(users, self._users.keys[found[:count]]))
 
 
 @njit_noalloc

@@ -1,6 +1,6 @@
 """What one commit will write."""
 
-from itertools import count
+from itertools import pairwise
 from pathlib import Path
 
 from rocksdict import SstFileWriter, WriteBatch
@@ -16,21 +16,16 @@ class Changeset:
         self.size = 0  # bytes
         self.changed_users: list[Array] = []  # the hashes of those whose history it changes
         self.ranges: list[tuple[bytes, bytes]] = []
-        # A number stands for a run. Unlike a view of it, that gives the garbage collector nothing to do.
-        self._values: dict[bytes, bytes | int | None] = {}
-        self._sources: list[memoryview] = []
-        self._bounds: list[int] = []
+        self._values: dict[bytes, bytes | None] = {}
 
     def put(self, key: bytes, value: bytes) -> None:
         self._values[key] = value
         self.size += len(key) + len(value)
 
     def put_runs(self, keys: list[bytes], values: Array, bounds: Array) -> None:
-        """Put each key with its run of `values`, which must not change until the commit."""
-        data, ends = values.view("u1").data, (bounds * values.itemsize).tolist()
-        self._values.update(zip(keys, count(len(self._bounds)), strict=False))
-        self._sources += [data] * len(ends)
-        self._bounds += ends
+        """Put each key with its run of `values`."""
+        data, ends = values.tobytes(), (bounds * values.itemsize).tolist()
+        self._values.update(zip(keys, [data[begin:end] for begin, end in pairwise(ends)], strict=True))
         self.size += sum(map(len, keys)) + len(data)
 
     def delete(self, key: bytes) -> None:
@@ -48,7 +43,7 @@ class Changeset:
             if value is None:
                 batch.delete(key)
             else:
-                batch.put(key, self._bytes(value))
+                batch.put(key, value)
         return batch
 
     def write_table(self, path: Path) -> None:
@@ -60,10 +55,5 @@ class Changeset:
             if value is None:
                 del table[key]
             else:
-                table[key] = self._bytes(value)
+                table[key] = value
         table.finish()
-
-    def _bytes(self, value: bytes | int) -> bytes:
-        if isinstance(value, bytes):
-            return value
-        return self._sources[value][self._bounds[value] : self._bounds[value + 1]].tobytes()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.kernels.arrays import Array, offsets, split_by_cost
+from streamcf.kernels.arrays import Array, distinct, offsets, split_by_cost
 from streamcf.kernels.ragged import group
 from streamcf.ledger.rows import ROW, pick
 from streamcf.ledger.versions import standing_rows
@@ -22,7 +22,9 @@ PAGES = 1 << layout.PAGE_BITS
 _IN_PAGE = layout.BUCKET_BITS - layout.PAGE_BITS
 
 # A page's chunks are moved once there are more than so many, or they have gained more than so many rows.
-_MOST_CHUNKS = 8
+# A chunk of a few rows counts as several, since it is cheap to move and as dear to fetch as any.
+_MOST_CHUNKS = 32
+_FEW_ROWS, _SEVERAL = 8, 4
 _MOST_ROWS = 1_024
 _EARNED = 64  # a long bucket is rewritten only for new rows that add at least 1/64 to it
 
@@ -37,7 +39,7 @@ def bucket_of(users: Array) -> Array:
 
 def read_users(records: Records, users: Array) -> tuple[Array, Array]:
     """The bounds and rows of users whose hashes ascend, for a reader, who must probe for the chunks."""
-    keys, pages = _bucket_keys(_distinct(bucket_of(users))), _distinct(page_of(users)).tolist()
+    keys, pages = _bucket_keys(_without_repeats(bucket_of(users))), _without_repeats(page_of(users)).tolist()
     parts: list[bytes | None] = []
     probed = 0
     while pages:
@@ -73,6 +75,7 @@ class EventPages:
     def __init__(self, records: Records) -> None:
         self._records = records
         self.chunks = np.zeros(PAGES, np.int64)
+        self._crowding = np.zeros(PAGES, np.int64)
         self._chunk_rows = np.zeros(PAGES, np.int64)
         self._waiting_rows = np.zeros(PAGES, np.int64)
         self._bucket_rows = np.zeros(1 << layout.BUCKET_BITS, np.int32)
@@ -84,6 +87,7 @@ class EventPages:
             sizes = np.fromiter(map(len, values), np.int64, len(values)) // ROW.itemsize
             pages, is_chunk = numbers >> layout.PAGE_SHIFT, numbers & layout.CHUNK > 0
             np.add.at(self.chunks, pages[is_chunk], 1)
+            np.add.at(self._crowding, pages[is_chunk], _crowding_of(sizes[is_chunk]))
             np.add.at(self._chunk_rows, pages[is_chunk], sizes[is_chunk])
             buckets = pages << _IN_PAGE | numbers & (1 << _IN_PAGE) - 1
             self._bucket_rows[buckets[~is_chunk]] = sizes[~is_chunk]
@@ -93,11 +97,12 @@ class EventPages:
         pages, bounds, order = group(page_of(rows["user"]))
         batch.put_runs(_chunk_keys(pages, self.chunks[pages]), pick(rows, order), bounds)
         self.chunks[pages] += 1
+        self._crowding[pages] += _crowding_of(np.diff(bounds))
         self._chunk_rows[pages] += np.diff(bounds)
 
     def read(self, users: Array, chunks: Array, earlier: Array | None = None) -> tuple[Array, int]:
         """Rows in the order written that include these users', and how many an `earlier` state had."""
-        pages, buckets = _distinct(page_of(users)), _distinct(bucket_of(users))
+        pages, buckets = _without_repeats(page_of(users)), _without_repeats(bucket_of(users))
         split = chunks[pages] if earlier is None else earlier[pages]
         keys = self._stored_keys(buckets) + _chunk_runs(pages, 0, split)
         found = self._records.get_many(keys + _chunk_runs(pages, split, chunks[pages]))
@@ -112,7 +117,7 @@ class EventPages:
 
     def crowded(self) -> Array:
         gained = self._chunk_rows - self._waiting_rows
-        return np.flatnonzero((self.chunks > _MOST_CHUNKS) | (gained > _MOST_ROWS))
+        return np.flatnonzero((self._crowding > _MOST_CHUNKS) | (gained > _MOST_ROWS))
 
     def parts(self, pages: Array, rows: int, whole: bool) -> list[Array]:
         """The pages in parts whose rewrite reads about so many rows. Unless a page is rewritten `whole`,
@@ -127,10 +132,10 @@ class EventPages:
         recent = _rows_in(self._records.get_many(_chunk_runs(pages, 0, chunks[pages])))
         wanted, place, added = np.unique(bucket_of(recent["user"]), return_inverse=True, return_counts=True)
         waits = (self._bucket_rows[wanted] > np.maximum(_EARNED * added, _MOST_ROWS)) & (buckets is None)
-        wanted = wanted[~waits] if buckets is None else np.union1d(wanted, buckets)
+        wanted = wanted[~waits] if buckets is None else distinct(np.append(wanted, buckets))
         moved = pick(recent, ~waits[place]) if waits.any() else recent
         rows = _rows_in([*self._records.get_many(self._stored_keys(wanted)), moved.view("u1").data])
-        standing = standing_rows(rows, np.unique(rows["user"]))[1]
+        standing = standing_rows(rows, distinct(rows["user"]))[1]
         return Rewrite(pages, chunks, wanted, standing, pick(recent, waits[place]))
 
     def stage(self, batch: Changeset, rewrite: Rewrite) -> Array:
@@ -142,7 +147,7 @@ class EventPages:
         put_buckets(batch, rows)
         self._bucket_rows[rewrite.buckets] = 0
         np.add.at(self._bucket_rows, bucket_of(rows["user"]), np.int32(1))
-        self.chunks[pages] = self._chunk_rows[pages] = 0
+        self.chunks[pages] = self._crowding[pages] = self._chunk_rows[pages] = 0
         self.append(batch, rewrite.waiting)
         self._waiting_rows[pages] = self._chunk_rows[pages]
         remaining: Array = self.chunks[pages]
@@ -162,7 +167,11 @@ def buckets_in(pages: Array) -> Array:
     return buckets
 
 
-def _distinct(ascending: Array) -> Array:
+def _crowding_of(chunk_rows: Array) -> Array:
+    return np.where(chunk_rows < _FEW_ROWS, _SEVERAL, 1)
+
+
+def _without_repeats(ascending: Array) -> Array:
     return ascending if len(ascending) < 2 else ascending[np.diff(ascending, prepend=-1) > 0]
 
 

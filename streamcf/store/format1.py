@@ -8,7 +8,7 @@ import numpy as np
 
 from streamcf.events import kinds
 from streamcf.events.identity import mix
-from streamcf.kernels.arrays import Array
+from streamcf.kernels.arrays import Array, distinct
 from streamcf.ledger.catalogue import Entry, Statement, event_count
 from streamcf.ledger.rows import blank_rows, linked_users, pick
 from streamcf.ledger.versions import standing_rows
@@ -106,4 +106,4 @@ def _converted(old: Array) -> Array:
     rows["timed"] = old["offset"] != _UNTIMED
     rows["kind"][old["kind"] == _GUEST] = kinds.GUEST
     rows["kind"][old["kind"] == _TRACE] = kinds.TRACE
-    return standing_rows(rows, np.unique(rows["user"]))[1]
+    return standing_rows(rows, distinct(rows["user"]))[1]

@@ -137,6 +137,7 @@ class Head(Struct):
     slow_pending: bool = False  # the figures on the slow schedule lack some events
     # `CatalogueWriter`
     regroupings: int = 0  # how often an item has come to count for another product
+    catalogue: dict[str, int] = field(default_factory=dict)  # counts of products
     # `Rejections`
     rejected: int = 0
     rejected_from_kafka: int = 0

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from streamcf.store import inbox
 from streamcf.store.folder import Folder
 from streamcf.store.mark import Mark, read_mark
 from streamcf.store.records import Records
+from streamcf.store.recovery import refuse_damage
 from streamcf.store.rocks import Links, damage_error, read_error
 
 _PATIENCE = 10.0  # seconds of attempts to open a store that keeps changing
@@ -86,6 +88,16 @@ class View(Records):
         self._look_at = time.monotonic() + _LOOK_PERIOD
         return False
 
+    def _records_in(self, links: Links, path: Path) -> Records:
+        try:
+            return Records(links.follow(), path)
+        except Exception as error:
+            if "Corruption" not in str(error):
+                raise
+        # An instance that follows the writer refuses even a garbled last record, which loses nothing.
+        refuse_damage(self.folder, path)
+        return Records(links.read(), path)
+
     def _open(self) -> None:
         """Open afresh, and again if the writer moved or deleted files meanwhile."""
         began = moved = time.monotonic()
@@ -96,7 +108,7 @@ class View(Records):
             path = self.folder.generations / pointer.generation
             try:
                 links = Links(path)
-                opened = Records(links.follow(), path)
+                opened = self._records_in(links, path)
             except Exception as error:
                 problem = error if isinstance(error, StoreError) else read_error(self.folder.path, error)
             else:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamcf.events import kinds
-from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.arrays import Array, distinct, grown
 from streamcf.kernels.bloom import BloomFilter
 from streamcf.kernels.numbering import Numbering
 from streamcf.ledger.erasures import Erasures
@@ -83,11 +83,15 @@ class EventLog:
     def may_hold(self, rows: Array) -> Array:
         return self._filter.may_hold(identities(rows))
 
-    def count_catalogue_events(self, stored_now: int, standing: int) -> None:
-        """The catalogue keeps its events itself: so many came, and `standing` more than before stand."""
+    def count_catalogue_events(self, stored_now: int, standing: int, for_models: bool = True) -> None:
+        """The catalogue keeps its events itself: so many came, and `standing` more than before stand.
+
+        Unless the change is one `for_models`, it calls for no compaction.
+        """
         self._head.events_stored += stored_now
         self._head.events += standing
-        self._note_pending()
+        if for_models:
+            self._note_pending()
 
     def note_positions(self, positions: Mapping[str, Any]) -> None:
         self._head.positions.update(positions)
@@ -178,8 +182,8 @@ class EventLog:
         if seen.any():
             suspects = np.flatnonzero(np.isin(hashes, hashes[seen]))
             rows, hashes = pick(rows, suspects), hashes[seen]
-            users = np.unique(rows["user"])
-            self._chunks_searched += int(self.pages.chunks[np.unique(page_of(users))].sum())
+            users = distinct(rows["user"])
+            self._chunks_searched += int(self.pages.chunks[distinct(page_of(users))].sum())
             earlier = [pick(part, np.isin(identities(part), hashes)) for part in self.reader().rows(users)]
             outcome[suspects] = compare_versions(joined(earlier), rows, self._items.hashes)
         return outcome
@@ -195,7 +199,7 @@ class EventLog:
         numbers = self.users.number(affected) if self.merges else numbers
         self._changed = grown(self._changed, self.users.size)
         self._changed[numbers] = True
-        batch.changed_users.append(np.unique(affected))
+        batch.changed_users.append(distinct(affected))
         self.unseen_events += len(rows)
         self._everything |= self.unseen_events > _BULK_SHARE * self._head.events
         self._note_pending()
@@ -208,13 +212,13 @@ class EventLog:
 
     def _note(self, rows: Array) -> Array:
         """Remember what memory holds of some stored rows. Returns the numbers of their users."""
-        kind, item = rows["kind"].copy(), rows["item"]
+        kind, item = rows["kind"].copy(), rows["item"].copy()
         self.erasures.note(rows)
         self._endorsers.update(rows["user"][kind == kinds.ENDORSE].tolist())
         self.used_items = grown(self.used_items, len(self._items))
         self.purchased_items = grown(self.purchased_items, len(self._items))
         self.used_items[item[kinds.IS_INTERACTION[kind]]] = True
-        self.purchased_items[item[kind == kinds.PURCHASE]] = True
+        self.purchased_items[item[(kind == kinds.PURCHASE) & (rows["value"] > 0)]] = True
         self._note_oldest(rows)
         return self.users.number(rows["user"])
 

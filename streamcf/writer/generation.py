@@ -16,14 +16,14 @@ from streamcf.errors import StoreError
 from streamcf.events import kinds
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.parse import within_scale
-from streamcf.kernels.arrays import Array
+from streamcf.kernels.arrays import Array, distinct
 from streamcf.ledger.encoding import encode
 from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import Histories
 from streamcf.ledger.rows import pick
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
-from streamcf.store.event_pages import buckets_in, page_of_bucket
+from streamcf.store.event_pages import Rewrite, buckets_in, page_of_bucket
 from streamcf.store.mark import WriterMark
 from streamcf.store.membership import Membership
 from streamcf.writer.catalogue_writer import CatalogueWriter
@@ -181,17 +181,24 @@ class Generation:
         """Move the pages' folded chunks into buckets, and rewrite the named `buckets` too, leaving out the
         `doomed` rows, which may be `hidden` by a `forget` already. Returns the users who lost rows."""
         losers = [np.zeros(0, np.uint64)]
+        if len(pages) == 0:
+            return losers[0]
         with self.compacting, self.guarded():
-            for part in self.log.pages.parts(pages, _REWRITE_ROWS, whole=buckets is not None):
+            pages_index, chunks = self.log.pages, self.log.folded_chunks.copy()
+
+            def read(part: Array) -> Rewrite:
                 named = None if buckets is None else buckets[np.isin(page_of_bucket(buckets), part)]
-                rewrite = self.log.pages.read_to_rewrite(part, self.log.folded_chunks.copy(), named)
+                return pages_index.read_to_rewrite(part, chunks, named)
+
+            parts = pages_index.parts(pages, _REWRITE_ROWS, whole=buckets is not None)
+            for rewrite in self.updater.threads.map(read, parts):
                 dropped = rewrite.rows[:0]
                 if doomed and (mask := doomed(rewrite.rows)).any():
                     dropped, rewrite = (
                         pick(rewrite.rows, mask),
                         rewrite._replace(rows=pick(rewrite.rows, ~mask)),
                     )
-                    losers.append(np.unique(dropped["user"]))
+                    losers.append(distinct(dropped["user"]))
                 with self.transaction() as batch:
                     self.log.stage_rewrite(batch, rewrite, dropped)
                     self.updater.note_purged(len(dropped) if hidden else 0)

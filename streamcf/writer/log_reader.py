@@ -9,7 +9,9 @@ from streamcf.ledger.merge_graph import MergeGraph
 from streamcf.ledger.versions import standing_rows
 from streamcf.store.event_pages import EventPages
 
-_ROWS_AT_A_TIME = 100_000
+_FEWEST_ROWS, _MOST_ROWS = 10_000, 100_000  # in one part
+_LEAST_PARTS = 4
+_ROWS_PER_USER = 8  # finding a user takes about as long as reading so many rows
 
 
 class LogReader:
@@ -23,8 +25,9 @@ class LogReader:
         self.merges = merges
 
     def parts(self, users: Array) -> list[slice]:
-        """Slices of the users whose rows are of a size to hold in memory."""
-        return split_by_cost(self._pages.costs(users) + 1, _ROWS_AT_A_TIME)
+        """Slices of the users that are small enough to hold in memory, and enough for threads to share."""
+        costs = self._pages.costs(users) + _ROWS_PER_USER
+        return split_by_cost(costs, min(max(costs.sum() / _LEAST_PARTS, _FEWEST_ROWS), _MOST_ROWS))
 
     def rows_of(self, users: Array) -> tuple[Array, Array]:
         """The bounds and the rows that each user sent."""

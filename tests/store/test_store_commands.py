@@ -7,20 +7,12 @@ import time
 from contextlib import closing
 
 import pytest
-from click.testing import CliRunner
 
 from streamcf import Engine, Recommender, StoreError
-from streamcf.cli import main
 from streamcf.events.parse import from_objects
 from streamcf.store import inbox, layout
 
-from streams import all_lists, bought, files_with, random_events
-
-
-def run(*arguments, code=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
+from streams import all_lists, bought, files_with, random_events, run
 
 
 @pytest.fixture

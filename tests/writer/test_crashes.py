@@ -9,7 +9,7 @@ import pytest
 from streamcf import Engine, Recommender, StoreBusy
 from streamcf.admin.verify import verify
 
-from streams import all_lists, random_events
+from streams import all_lists, random_events, small_disk
 
 # Acknowledges each batch on standard output, while compacting, flushing, erasing and switching generations.
 WRITER = """
@@ -85,19 +85,13 @@ except streamcf.StoreError as error:
 
 
 def test_a_full_disk_gives_a_clear_error_and_a_store_that_opens(tmp_path):
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path], capture_output=True
-    ).returncode:
-        pytest.skip("mounting a small file system needs root")
-    try:
+    with small_disk(tmp_path, "1m") as remount:
         with python(FILLER, tmp_path) as filler:
             acknowledged, message = filler.stdout.read().split(maxsplit=1)
         assert "is full" in message
         with Recommender(tmp_path) as shop:
             assert shop.status()["events"] == int(acknowledged) > 0
-        subprocess.run(["mount", "-o", "remount,size=200m", tmp_path], check=True)
+        remount("size=200m")
         Engine(tmp_path).close()
         with Recommender(tmp_path) as shop:
             assert (shop.status()["events"], shop.status()["users"]) == (int(acknowledged), 500)
-    finally:
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)

@@ -122,7 +122,7 @@ def test_a_replay_keeps_the_rejections_that_it_did_not_read_again(tmp_path, expi
 
 
 def test_merges_hold_when_guests_and_their_targets_are_carried_over_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamcf.writer.log_reader._ROWS_AT_A_TIME", 1)
+    monkeypatch.setattr("streamcf.writer.log_reader._MOST_ROWS", 1)
     with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
         for number in range(8):
             engine.ingest(bought(f"guest{number}", f"i{number}", time=START))
