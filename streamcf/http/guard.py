@@ -11,16 +11,18 @@ from streamcf.http.replies import failure
 
 EVENTS_PATH = "/v1/events"
 
+_PROXY_HEADERS = frozenset((b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"))
+_is_loopback = lru_cache(maxsize=16)(is_loopback)
+
 
 class Guard:
-    """Every path but the `public` ones, which hold none of the shop's data, is guarded."""
+    """Guards every path but the `public` ones, which give out none of the shop's data."""
 
     def __init__(self, app: ASGIApp, keys: Keys, hosts: Collection[str], public: Collection[str]) -> None:
         self._app = app
         self._keys = keys
         self._hosts = {host.lower() for host in hosts}
         self._public = frozenset(public)
-        self._is_ours = lru_cache(maxsize=16)(self._names_this_server)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None
@@ -35,9 +37,14 @@ class Guard:
             return self._key_refusal(headers, writes)
         if self._keys.read:
             return failure(403, f"this server takes no events; start it with {WRITE_VARIABLE} set")
-        # A page whose own name was pointed at loopback (DNS rebinding) differs from ours only in Host.
-        if not self._is_ours(headers.get(b"host", b"localhost")):
+        # After DNS rebinding, a foreign page's requests differ from the console's only in their Host.
+        host = _host_name(headers.get(b"host", b"localhost"))
+        if host in self._hosts:
+            return None
+        if not _is_loopback(host):
             return failure(403, "unknown Host; use localhost, set API keys, or add it to http.allowed_hosts")
+        if not _PROXY_HEADERS.isdisjoint(headers):
+            return failure(403, "a request that comes through a proxy needs a key; set API keys")
         return None
 
     def _key_refusal(self, headers: dict[bytes, bytes], writes: bool) -> Response | None:
@@ -52,10 +59,10 @@ class Guard:
         refusal.headers["www-authenticate"] = "Bearer"
         return refusal
 
-    def _names_this_server(self, header: bytes) -> bool:
-        host = header.decode("latin-1").lower()
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return is_loopback(name) or name in self._hosts
+
+def _host_name(header: bytes) -> str:
+    host = header.decode("latin-1").lower()
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
 
 def _is_from_foreign_page(headers: dict[bytes, bytes]) -> bool:

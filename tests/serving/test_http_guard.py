@@ -79,6 +79,13 @@ def test_a_keyless_server_answers_only_to_its_own_names(open_site):
         assert statuses(site, {"Host": host, "Origin": f"http://{host}"}) == (403, 403)
 
 
+def test_a_proxy_does_not_open_a_keyless_server_to_the_world(open_site):
+    site = open_site(http={"allowed_hosts": ["recs.internal"]})
+    for header in ("X-Forwarded-For", "Forwarded", "X-Real-IP"):
+        assert statuses(site, {header: "a visitor"}) == (403, 403)
+    assert statuses(site, {"X-Forwarded-For": "a visitor", "Host": "recs.internal"}) == (200, 200)
+
+
 @pytest.mark.parametrize(
     ("host", "read", "write", "cause"),
     [
