@@ -39,11 +39,12 @@ groups:
           summary: An event or a post has waited over five minutes to reach the lists.
 
       - alert: StreamcfReplicaBehind
-        expr: streamcf_lists_lag > 10000 and deriv(streamcf_lists_lag[5m]) >= 0
+        # `resets` counts the times that the gap has shrunk.
+        expr: min_over_time(streamcf_lists_lag[10m]) > 0 and resets(streamcf_lists_lag[10m]) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A replica's lists are over 10,000 records behind its events. Check the builders.
+          summary: A replica's lists are behind its events, and not catching up. Check the builders.
 
       - alert: StreamcfRejectingEvents
         expr: increase(streamcf_rejected_total[10m]) > clamp_min(0.05 * delta(streamcf_events[10m]), 10)

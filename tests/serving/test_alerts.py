@@ -38,7 +38,8 @@ SITUATIONS = {
     "a lost broker": ({"streamcf_kafka_connected": "0x20"}, "KafkaUnreachable"),
     "a backlog that grows": ({"streamcf_lag": "20000+1000x20"}, "FallingBehind"),
     "a post that waits": ({"streamcf_list_age_seconds": "0+60x20"}, "ListsBehind"),
-    "dead builders": ({"streamcf_lists_lag": "0+5000x20"}, "ReplicaBehind"),
+    "a busy replica": ({"streamcf_lists_lag": "900 4000 2500 " * 7}, None),
+    "dead builders": ({"streamcf_lists_lag": "0 3x19"}, "ReplicaBehind"),
     "a broken sender": ({"streamcf_rejected_total": "0+50x20"}, "RejectingEvents"),
     "a full disk": ({"streamcf_failed_requests_total": "0+3x20"}, "FailingRequests"),
 }

@@ -309,6 +309,16 @@ def test_a_stopped_broker_shows_within_ten_seconds_and_its_lag_is_unknown(open_s
     expect(page.locator("#state")).to_have_text("Live")
 
 
+def test_a_replica_says_when_it_catches_up_and_when_its_lists_stop_coming(site, page):
+    site.engine.report(ready=0)
+    page.goto(site.url)
+    expect(page.locator("#state")).to_have_text("Catching up")
+    site.engine.report(ready=1, lists_lag=3)
+    expect(page.locator("#problems")).to_contain_text("3 records behind")
+    site.engine.report(lists_lag=2)
+    expect(page.locator("#state")).to_have_text("Live")
+
+
 def test_a_hung_server_dims_the_old_figures_until_it_answers(site, page):
     page.add_init_script("const timeout = AbortSignal.timeout; AbortSignal.timeout = (ms) => timeout(ms / 5)")
     page.goto(site.url)

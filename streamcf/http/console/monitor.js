@@ -6,6 +6,7 @@ import { counted, duration, moment } from "./format.js";
 export const SAMPLES = 60;
 const ANSWER_SECONDS = 4;
 const LATE_SECONDS = 60;
+const STUCK_SAMPLES = 30;
 
 /** The last status, the error of the last attempt if it failed, and a sample for each recent attempt. */
 export const monitor = { status: null, error: null, keyWasRefused: false, samples: [] };
@@ -31,9 +32,16 @@ function sampleOf(status, previous) {
   return {
     throughput: previous && Math.max(0, status.events - previous.events) / (status.now - previous.now),
     lag: status.gauges.lag,
+    listsLag: status.gauges.lists_lag,
     age: status.list_age_seconds,
     compaction: status.writer_up && status.compactions ? status.compaction_seconds * 1000 : null,
   };
+}
+
+/** A replica's lists are always a little behind under traffic, but the gap shrinks now and then. */
+function listsAreStuck() {
+  const lags = monitor.samples.slice(-STUCK_SAMPLES).map((sample) => sample.listsLag);
+  return lags.length === STUCK_SAMPLES && lags.every((lag, place) => lag > 0 && lag >= (lags[place - 1] ?? 0));
 }
 
 /** Each problem has a short `name` and a sentence of `advice`. The gravest comes first. */
@@ -58,7 +66,11 @@ export function problems() {
       advice: "The writer cannot read from Kafka, so nobody knows how many events wait there. It keeps trying.",
       grave: true,
     },
-    gauges.ready === 0 && { name: "Catching up", advice: "This replica is still reading events and lists." },
+    gauges.ready === 0 && { name: "Catching up", advice: "A replica is ready once it has read the events and the lists. A builder never serves." },
+    writerUp && listsAreStuck() && {
+      name: "No new lists",
+      advice: `This replica's lists are ${counted(gauges.lists_lag, "record")} behind, and not catching up. Check the builders.`,
+    },
     age > LATE_SECONDS && { name: "Lists behind", advice: `An event has waited ${duration(age)} to reach the lists.` },
   ].filter(Boolean);
 }

@@ -57,8 +57,8 @@ function content(page) {
 
 const firstSteps = () => html`<section class="card" id="first-steps">
   <h2>This store has no events yet</h2>
-  <p>Import an export of your orders, as CSV, Excel, JSON or Parquet. Name this server's store with <code>--store</code>:</p>
-  <pre>streamcf import orders.csv</pre>
+  <p>Import an export of your orders, as CSV, Excel, JSON or Parquet, into the folder that this server reads:</p>
+  <pre>streamcf import orders.csv --store FOLDER</pre>
   <p>Or send events as they happen. You can <a href="docs#/Events/events">try that on the API page</a>:</p>
   <pre>curl ${new URL("v1/events", location).href} --json '{"type": "purchase", "user": "u1", "item": "85123A"}'</pre>
 </section>`;
