@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,6 +75,7 @@ def import_files(
     if dry_run:
         _preview(opened, as_json)
         return
+    from streamcf.store.view import View
     from streamcf.writer import open_sink
 
     totals = {"applied": 0, "duplicates": 0, "expired": 0}
@@ -87,9 +89,19 @@ def import_files(
         reports = feed(opened, send, as_json)
         click.echo("Building the lists...", err=True)
     outcome = f"{totals['applied']:,} new events in {store}; {totals['duplicates']:,} were there already"
+    with closing(View(store)) as view:
+        counts = view.head.catalogue
+    if counts.get("ordered"):
+        outcome = f"{catalogue_share(counts)}\n{outcome}"
     if totals["expired"]:
         outcome += f"; {totals['expired']:,} are older than `retention` allows"
-    _conclude(reports, totals, outcome, as_json)
+    _conclude(reports, totals | {"catalogue": counts}, outcome, as_json)
+
+
+def catalogue_share(counts: dict[str, int]) -> str:
+    """A low share means that orders and products go by different ids, or that no catalogue was given."""
+    known, ordered = counts["known"], counts["ordered"]
+    return f"The catalogue knows {known:,} of {ordered:,} ordered items ({100 * known // ordered}%)"
 
 
 def _preview(files: Sequence["EventFile"], as_json: bool) -> None:
@@ -219,7 +231,7 @@ def _conclude(reports: Sequence["FileReport"], totals: dict[str, Any], outcome: 
         )
         print_json({"events": events, "skipped": skipped, **totals, "files": files})
     else:
-        click.echo(printable(outcome))
+        click.echo("\n".join(map(printable, outcome.split("\n"))))
     for report in reports:
         if report.skipped and not report.events:
             first = next(iter(report.skipped.values()))

@@ -4,12 +4,14 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec import Meta, field
 
 from streamcf.config.cluster import ClusterConfig
+from streamcf.config.definitions import installed_definition
 from streamcf.config.http import HttpConfig
 from streamcf.config.kafka import KafkaConfig
 from streamcf.config.mappings import MappingConfig
@@ -91,8 +93,8 @@ def load_config(source: ConfigSource) -> dict[str, Any]:
                     load_plugin(getattr(model, key), f"models.{name}.{key}")
         return sections
     try:
-        with open(source, encoding="utf-8-sig") as file:
-            return load_config(tomllib.loads(file.read()))
+        installed = None if os.path.isfile(source) else installed_definition(os.fspath(source))
+        return load_config(tomllib.loads((installed or Path(source)).read_text("utf-8-sig")))
     except OSError as error:
         raise ConfigError(f"cannot read the configuration {os.fspath(source)}: {error.strerror}") from None
     except ValueError as error:

@@ -9,8 +9,14 @@ from streamcf import limits
 from streamcf.files.product_rows import Product, RowSettler, order_line_name
 from streamcf.files.profile import ProductProfile
 
-_INHERITED = ("title", "categories", "tags", "text", "url", "image")
-_EVENT_FIELDS = {*_INHERITED, "item", "group", "price", "available", "published", "time", "line"}
+_DESCRIBING = {"title", "categories", "tags", "text", "url", "image"}
+_EVENT_FIELDS = {*_DESCRIBING, "item", "group", "price", "available", "published", "time", "line"}
+_OF_THE_PRODUCT = {
+    *_DESCRIBING,
+    "else categories",
+    "attribute brand",
+    "unpublished",
+}  # and not of its variants
 
 
 def item_events(
@@ -34,34 +40,33 @@ def _by_handle(rows: list[Product]) -> list[Product]:
     handles = defaultdict(list)
     for row in rows:
         handles[row.get("handle") or row["item"]].append(row)
-    found = []
-    for handle, members in handles.items():
-        main = next((row for row in members if "title" in row), members[0])
-        title = str(main.get("title", handle))
-        shared = {
-            role: value
-            for role, value in main.items()
-            if role.removeprefix("else ") in (*_INHERITED, "attribute brand")
-        }
-        shared |= {"url": f"/products/{handle}"} if "handle" in main and "title" in main else {}
-        option_names = {role: value for role, value in main.items() if role.endswith(" name")}
-        variants = []
-        for row in members:
-            if row is main or row.keys() & {"item", "option 1 value", "price"}:
-                name = order_line_name(row, title)
-                variant = {"item": name} | option_names | row | shared | {"aliases": [name]}
-                variants.append(variant | ({"image": row["variant image"]} if "variant image" in row else {}))
-        ids = {variant["item"] for variant in variants}
-        if len(ids) == 1 and ("item" in main or title in ids):  # so the product needs no id of its own
-            product = {"item": ids.pop(), "unpublished": main.get("unpublished")}
-            found += [
-                variant | product | {"aliases": [*variant["aliases"], title, handle]} for variant in variants
-            ]
-            continue
-        found += [variant | {"group": handle, "unpublished": None} for variant in variants]
-        product = {"item": handle, "aliases": [title], "line": main["line"], "lists all variants": True}
-        found.append(shared | product | {"unpublished": main.get("unpublished")})
-    return found
+    return [row for handle, members in handles.items() for row in _rows_of_handle(handle, members)]
+
+
+def _rows_of_handle(handle: str, rows: list[Product]) -> list[Product]:
+    main = next((row for row in rows if "title" in row), rows[0])
+    title = str(main.get("title", handle))
+    product = {role: main[role] for role in main.keys() & _OF_THE_PRODUCT}
+    if "handle" in main and "title" in main:
+        product["url"] = f"/products/{handle}"
+    option_names = {role: value for role, value in main.items() if role.endswith(" name")}
+    variants = []
+    for row in rows:
+        if row is main or row.keys() & {"item", "option 1 value", "price"}:
+            name = order_line_name(row, title)
+            own = {role: row[role] for role in row.keys() - _OF_THE_PRODUCT}
+            variants.append({"item": name, "aliases": [name]} | option_names | own)
+    ids = {variant["item"] for variant in variants}
+    if len(ids) == 1 and ("item" in main or title in ids):  # so the product needs no id of its own
+        return [product | variant | {"aliases": [*variant["aliases"], title, handle]} for variant in variants]
+    for variant in variants:
+        variant["group"] = handle
+        if "variant image" in variant:
+            variant["image"] = variant["variant image"]
+        if "unpublished" in product:  # the status is the product's, though this SKU may once have been it
+            variant["unpublished"] = False
+    product |= {"item": handle, "aliases": [title], "line": main["line"], "lists all variants": True}
+    return [*variants, product]
 
 
 def _combined(rows: list[Product]) -> list[Product]:
@@ -113,7 +118,7 @@ def _drop_ambiguous_aliases(products: list[Product]) -> None:
 
 
 def _link_variants(products: list[Product]) -> set[str]:
-    """Give variants their parent's id and its fields where they have none. Returns the parents' ids."""
+    """Give variants their parent's id as their group. Returns the parents' ids."""
     by_id = {product["item"]: product for product in products}
     # WooCommerce names a parent that has no SKU as "id:12".
     by_reference = {
@@ -131,18 +136,14 @@ def _link_variants(products: list[Product]) -> set[str]:
             if product["group"] != product["item"]:
                 variants[product["group"]].append(product)
     for item in variants.keys() & by_id.keys():
-        _share(by_id[item], variants[item])
+        _defer_to_variants(by_id[item], variants[item])
     return set(variants)
 
 
-def _share(parent: Product, variants: list[Product]) -> None:
-    for variant in variants:
-        variant.update(
-            {field: parent[field] for field in _INHERITED if field in parent and not variant.get(field)}
-        )
-    if prices := [variant["price"] for variant in variants if "price" in variant]:
-        parent["price"] = parent.get("price") or min(prices)
-    parent.pop("in stock", None)  # the stock is the variants'
+def _defer_to_variants(parent: Product, variants: list[Product]) -> None:
+    if not parent.get("price"):
+        parent.pop("price", None)
+    parent.pop("in stock", None)
     # Saying this for the product overrides variants that an earlier export had and this one lacks.
     if parent.get("lists all variants") and all("in stock" in variant for variant in variants):
         parent["available"] = any(variant["in stock"] for variant in variants)

@@ -4,8 +4,10 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-_ATTRIBUTE = "attributes."  # each attribute is a field of its own, under this prefix and its name
+ATTRIBUTE = "attributes."  # each attribute is a field of its own, under this prefix and its name
 _NO_FIELD = ""  # stands for an event that only names its item
+PROVISIONAL_GROUP = "provisional group"  # kept beside a firm `group`, since both name the item's product
+LINK_FIELDS = frozenset(["group", PROVISIONAL_GROUP, "aliases"])
 
 
 class Statement(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -32,9 +34,11 @@ Entry: TypeAlias = dict[str, Statement]  # by field
 
 def statements_of(fields: dict[str, Any], time: int, key: int, source: int) -> Entry:
     """What one event states."""
-    flat = fields | {_ATTRIBUTE + name: value for name, value in fields.get("attributes", {}).items()}
+    flat = fields | {ATTRIBUTE + name: value for name, value in fields.get("attributes", {}).items()}
     flat.pop("attributes", None)
     provisional = flat.pop("provisional", False)
+    if provisional and "group" in flat:
+        flat[PROVISIONAL_GROUP] = flat.pop("group")
     stated = flat or {_NO_FIELD: None}
     return {name: Statement(time, value, key, provisional, source) for name, value in stated.items()}
 
@@ -53,8 +57,8 @@ def values_of(entry: Entry) -> dict[str, Any]:
     """The fields as an `item` event would give them."""
     values: dict[str, Any] = {}
     for name, statement in entry.items():
-        if name.startswith(_ATTRIBUTE):
-            values.setdefault("attributes", {})[name.removeprefix(_ATTRIBUTE)] = statement.value
-        elif name != _NO_FIELD:
+        if name.startswith(ATTRIBUTE):
+            values.setdefault("attributes", {})[name.removeprefix(ATTRIBUTE)] = statement.value
+        elif name not in (_NO_FIELD, PROVISIONAL_GROUP):
             values[name] = statement.value
     return values

@@ -1,6 +1,7 @@
 """Checking a query's arguments, and turning them into item numbers and rules."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypedDict
@@ -8,27 +9,31 @@ from typing import Any, TypedDict
 import numpy as np
 
 from streamcf.errors import InputError
-from streamcf.events.fields import read_id
+from streamcf.events.fields import quoted, read_id
 from streamcf.kernels.arrays import Array
 from streamcf.limits import MAX_RESULTS
 from streamcf.query.choice import NO_BOOSTS, NO_ITEMS, Rules
+from streamcf.query.filters import Filter, any_of, conditions_of
 from streamcf.query.snapshot import Snapshot
 
 Id = str | int
 Ids = Id | Iterable[Id] | None
 
-_UNFILTERED = (None, None, None)
+_UNFILTERED = Filter()
 
 
 class Options(TypedDict, total=False):
-    """What `recommend` and `similar` both take."""
+    """The rules that queries share."""
 
-    categories: Ids  # only items in any of these
+    categories: Ids  # only items in any of these, or below them
+    where: Mapping[str, Any] | None  # by attribute, `tags` or `categories`: the values wanted
     exclude: Ids
     min_price: float | None
     max_price: float | None
     boosts: Mapping[Any, float] | None  # item -> a factor of its score
     category_boosts: Mapping[str, float] | None
+    pins: Mapping[int, Id] | None  # a place from 1 -> the item that takes it
+    fields: Ids  # the catalogue fields that each result carries
 
 
 def one_id(value: Any, name: str) -> str:
@@ -46,11 +51,12 @@ def id_list(values: Ids, name: str) -> list[str]:
 
 
 def item_numbers(snapshot: Snapshot, values: Ids, name: str) -> Array:
-    """The distinct numbers, ascending, of those items that the store knows."""
+    """The distinct numbers, ascending, of the products that the items stand for, if they are known."""
     names = id_list(values, name)
     if not names:
         return NO_ITEMS
-    return np.array(sorted(set(map(snapshot.items.numbers.get, names)) - {None}), np.uint32)  # type: ignore[type-var]
+    known = [number for number in map(snapshot.items.numbers.get, names) if number is not None]
+    return np.array(sorted(set(map(snapshot.catalogue.product_of, known))), np.uint32)
 
 
 def page_end(n: int, offset: int) -> int:
@@ -72,17 +78,36 @@ def rules_of(snapshot: Snapshot, options: Options, excluded: Array) -> Rules:
         return Rules(snapshot.catalogue.allowed(_UNFILTERED), excluded, NO_BOOSTS)
     if not options.keys() <= Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(options.keys() - Options.__optional_keys__)!r}")
-    lowest, highest = (
-        None if price is None else number(price, name, -math.inf, math.inf)
-        for name, price in (("min_price", options.get("min_price")), ("max_price", options.get("max_price")))
-    )
-    allowed = snapshot.catalogue.allowed(
-        (frozenset(id_list(options.get("categories"), "a category")) or None, lowest, highest)
-    )
+    allowed = snapshot.catalogue.allowed(_filter_of(options))
     unwanted = item_numbers(snapshot, options.get("exclude"), "an excluded item")
     return Rules(
         allowed, np.append(excluded, unwanted) if len(unwanted) else excluded, _boosts(snapshot, options)
     )
+
+
+def _filter_of(options: Options) -> Filter:
+    required, refused = conditions_of(options.get("where") or {})
+    if categories := id_list(options.get("categories"), "a category"):
+        required.append(any_of("categories", categories))
+    lowest = options.get("min_price")
+    highest = options.get("max_price")
+    prices = None
+    if lowest is not None or highest is not None:
+        prices = (
+            -math.inf if lowest is None else number(lowest, "min_price", -math.inf, math.inf),
+            math.inf if highest is None else number(highest, "max_price", -math.inf, math.inf),
+        )
+    return Filter(tuple(required), tuple(refused), prices)
+
+
+def parse_pins(texts: Iterable[str]) -> dict[int, str]:
+    """A `pins` argument from the command line's and HTTP's "1:sku"."""
+    pins = {}
+    for text in texts:
+        if not (pin := re.fullmatch(r"([1-9][0-9]{0,8}):(.+)", text, re.DOTALL)):
+            raise InputError(f"a pin must be PLACE:ITEM with a place from 1, not {quoted(text)}")
+        pins[int(pin[1])] = pin[2]
+    return pins
 
 
 def _boosts(snapshot: Snapshot, options: Options) -> Array:
@@ -93,6 +118,6 @@ def _boosts(snapshot: Snapshot, options: Options) -> Array:
     for item, factor in by_item.items():
         boosts[item_numbers(snapshot, item, "a boosted item")] *= number(factor, "a boost", 1e-6, 1e6)
     for category, factor in by_category.items():
-        members = snapshot.catalogue.in_categories(frozenset([category]))[: len(boosts)]
+        members = snapshot.catalogue.meeting(any_of("categories", one_id(category, "a category")))
         boosts[members] = np.clip(boosts[members] * number(factor, "a boost", 1e-6, 1e6), 1e-12, 1e12)
     return boosts

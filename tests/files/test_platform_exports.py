@@ -44,18 +44,20 @@ def test_shopify_rows_make_up_products_and_variants(tmp_path, header, step):
     found = products(tmp_path, header + "".join(SHOPIFY_ROWS.splitlines(keepends=True)[::step]))
     shown = ("group", "available", "price", "image", "aliases")
     assert {item: tuple(map(event.get, shown)) for item, event in found.items()} == {
-        "APR-S": ("apron", False, 20, "a.jpg", ["Apron - S / Red"]),
+        "APR-S": ("apron", False, 20, None, ["Apron - S / Red"]),
         "Apron - M / Red": ("apron", True, 18, "m.jpg", None),
-        "apron": ("apron", True, 18, "a.jpg", ["Apron"]),
+        "apron": ("apron", True, None, "a.jpg", ["Apron"]),
         "0401": ("0401", True, 30, None, ["Teapot", "pot"]),
         "Card": ("Card", True, 5, None, ["card"]),
         "MUG": ("MUG", False, 8, None, ["Mug", "mug"]),
         "JUG": ("JUG", False, 8, None, ["Jug", "jug"]),
     }
-    variant = found["Apron - M / Red"]
-    assert [variant[field] for field in ("title", "text", "categories", "tags", "url", "attributes")] == [
+    assert found["Apron - M / Red"]["attributes"] == {"size": "M", "colour": "Red"}
+    assert [
+        found["apron"][field] for field in ("title", "text", "categories", "tags", "url", "attributes")
+    ] == [
         *("Apron", "Linen", ["Cloth"], ["a", "b"], "/products/apron"),
-        {"brand": "Acme", "size": "M", "colour": "Red"},
+        {"brand": "Acme"},
     ]
 
 
@@ -100,11 +102,11 @@ Categories,Images,Parent,Attribute 1 name,Attribute 1 value(s)
     assert {item: tuple(map(event.get, shown)) for item, event in found.items()} == {
         "2": ("1", True, 15, ["Apron - S"]),
         "A-M": ("1", False, 20, ["3", "Apron - M"]),
-        "1": ("1", True, 15, ["Apron"]),
+        "1": ("1", True, None, ["Apron"]),
         "NEW": ("NEW", False, 5, ["New"]),  # its ID is another product's SKU
         "4": ("4", False, 5, ["5", "Secret"]),
     }
-    assert (found["2"]["categories"], found["2"]["image"]) == (["Home > Cloth", "Pots, pans"], "a.jpg")
+    assert (found["1"]["categories"], found["1"]["image"]) == (["Home > Cloth", "Pots, pans"], "a.jpg")
     assert (found["2"]["attributes"], found["1"]["attributes"]) == ({"size": "S"}, {"size": ["S", "M"]})
 
 
@@ -125,10 +127,10 @@ def test_magento_children_are_variants_and_store_views_change_nothing(tmp_path):
     assert {item: tuple(map(event.get, shown)) for item, event in found.items()} == {
         "T-S": ("TEE", True, 20, "Tee S"),
         "T-M": ("TEE", False, 20, "Tee M"),
-        "TEE": (None, True, 20, "Tee"),
+        "TEE": (None, True, None, "Tee"),
         "PART": (None, False, 2, "Part"),
     }
-    assert found["T-S"]["categories"] == ["Shop > Tops", "Shop > Sale"]
+    assert found["TEE"]["categories"] == ["Shop > Tops", "Shop > Sale"]
     assert found["T-S"]["attributes"] == {"color": "Red", "fit": ["Slim", "Tall"]}
 
 
