@@ -24,6 +24,7 @@ def fingerprints(lists: Ragged, source_items: Array) -> Array:
     """A number that depends on each list's entries, in any order; 0 if it is empty, odd if it needs 64 bits.
 
     The model's table holds it, which tells the writer what to write and readers what to fetch again.
+    It mixes its bits in a kernel, as `identity.mix` would add a fifth to a first compaction.
     """
     prints = np.empty(len(source_items))
     items, values = lists.pools

@@ -178,3 +178,10 @@ def test_stores_and_backups_are_closed_to_other_accounts(tmp_path):
     (tmp_path / "new").chmod(0o755)
     Engine(tmp_path / "new").close()
     assert stat.S_IMODE((tmp_path / "new").stat().st_mode) == 0o750
+
+
+def test_kernels_run_where_no_cache_can_be_written():
+    """This locator serves only zipped code, so Numba finds no folder, as in a read-only install."""
+    script = "from streamcf.kernels.numbering import *; print(Numbering().find(np.ones(1, 'u8')))"
+    env = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "ZipCacheLocator"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == "[-1]\n"
