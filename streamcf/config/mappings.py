@@ -23,7 +23,7 @@ class Check(Section, frozen=True):
 Conditions = dict[str, Scalar | list[Scalar] | Check]
 
 
-class Case(Section, frozen=True):
+class SourceCase(Section, frozen=True):
     """A source that gives its value only under conditions, or cut into a list."""
 
     value: Scalar
@@ -32,7 +32,7 @@ class Case(Section, frozen=True):
 
 
 # A path, a template such as "guest:{id}", a constant or a case; of a list, the first that gives a value.
-Source = Scalar | Case | list[Scalar | Case]
+Source = Scalar | SourceCase | list[Scalar | SourceCase]
 
 ID_FIELDS = tuple(each.name for each in schema.FIELDS if each.type is schema.ID and each.name != "id")
 LINE, POSITION = "line", "position"  # what a path calls an entry of `each`, and its place from 1
@@ -77,7 +77,7 @@ class EventRule(_FieldSources, frozen=True):  # type: ignore[misc, call-arg]
         given = getattr(self, key)
         sources = given.values() if isinstance(given, dict) else [given]
         for alternative in [each for source in sources for each in listed(source)]:
-            source = alternative.value if isinstance(alternative, Case) else alternative
+            source = alternative.value if isinstance(alternative, SourceCase) else alternative
             if isinstance(source, str):
                 try:
                     paths = [path for _, path, _, _ in Formatter().parse(source) if path is not None]

@@ -16,14 +16,14 @@ from streamcf.kernels.arrays import Array
 T = TypeVar("T")
 
 
-class Cells(NamedTuple):
+class TextColumn(NamedTuple):
     """Row r is `values[codes[r]]`: trimmed text in composed Unicode, "" where there is none."""
 
     codes: Array
     values: Any
 
     @classmethod
-    def of(cls, column: Any, nulls: list[str] = NULLS) -> "Cells":
+    def of(cls, column: Any, nulls: list[str] = NULLS) -> "TextColumn":
         if pa.types.is_nested(column.type):
             column = pa.chunked_array([list(map(as_text, column.to_pylist()))], pa.string())
         elif pa.types.is_null(column.type):
@@ -50,19 +50,19 @@ class Cells(NamedTuple):
     def blank(self) -> Array:
         return self.where(pc.equal(self.values, ""))
 
-    def take(self, rows: Array) -> "Cells":
-        return Cells(self.codes[rows], self.values)
+    def take(self, rows: Array) -> "TextColumn":
+        return TextColumn(self.codes[rows], self.values)
 
-    def else_from(self, other: "Cells", rows: Array) -> "Cells":
+    def else_from(self, other: "TextColumn", rows: Array) -> "TextColumn":
         """These cells with `rows` replaced by `other`, which has a cell for each of them."""
         codes = self.codes.copy()
         codes[rows] = other.codes + len(self.values)
-        return Cells(codes, pa.concat_arrays([self.values, other.values]))
+        return TextColumn(codes, pa.concat_arrays([self.values, other.values]))
 
-    def or_else(self, column: Any) -> "Cells":
+    def or_else(self, column: Any) -> "TextColumn":
         """These cells, with those of another column in place of the empty ones."""
         blank = np.flatnonzero(self.blank())
-        return self.else_from(Cells.of(column.take(blank)), blank)
+        return self.else_from(TextColumn.of(column.take(blank)), blank)
 
     def spread(self, values: list[T]) -> list[T]:
         """By row, from a value for each distinct text."""
@@ -79,7 +79,7 @@ class Cells(NamedTuple):
         return values, spread(faults, self.codes)
 
 
-class Rows:
+class RowFaults:
     """The first fault of each row of a chunk."""
 
     def __init__(self, count: int) -> None:
@@ -102,9 +102,9 @@ class Rows:
         return valid
 
 
-def read_ids(column: Any, name: str, also_null: list[str]) -> tuple[Cells, Faults]:
+def read_ids(column: Any, name: str, also_null: list[str]) -> tuple[TextColumn, Faults]:
     """Ids as the shop knows them, although pandas saves 17850 as 17850.0 and Excel 13 digits as 4.0E+12."""
-    cells = Cells.of(column, NULLS + also_null)
+    cells = TextColumn.of(column, NULLS + also_null)
     values = cells.values
     if pc.all(pc.ascii_is_decimal(values), min_count=0).as_py():
         return cells, {}
@@ -115,7 +115,7 @@ def read_ids(column: Any, name: str, also_null: list[str]) -> tuple[Cells, Fault
         values = pc.if_else(pc.is_in(values, pa.array(also_null, pa.string())), "", values)
     rounded = pc.indices_nonzero(pc.match_substring_regex(values, r"^\d[.,]\d+[Ee]\+\d\d$")).to_pylist()
     cause = f"{name} has lost digits to a spreadsheet's 1.2E+12 notation; export the column as text"
-    return Cells(cells.codes, values), spread(dict.fromkeys(rounded, cause), cells.codes)
+    return TextColumn(cells.codes, values), spread(dict.fromkeys(rounded, cause), cells.codes)
 
 
 def casts(column: Any, kind: Any) -> Any:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from streamcf.events import fields
 from streamcf.events.draft import Faults, spread
 from streamcf.events.kinds import DAY, NO_TIME, SECOND
-from streamcf.files.cells import Cells, casts, is_number
+from streamcf.files.cells import TextColumn, casts, is_number
 from streamcf.files.numbers import Ambiguous
 from streamcf.kernels.arrays import Array
 
@@ -46,7 +46,7 @@ class Dates:
         plain = self._plain(column)
         if plain is not None:
             return plain, {}
-        cells = Cells.of(column)
+        cells = TextColumn.of(column)
         day, clock, fraction, rest = _split(cells)
         days, faults = day.read(self._day, "time", NO_TIME)
         clocks, clock_faults = clock.read(_clock, "time", 0)
@@ -110,10 +110,10 @@ class Dates:
 
     @cached_property
     def _orders_in_file(self) -> dict[str, str]:
-        """Each order that some date allows alone, with that date."""
+        """For each order of day and month, a date of the file that can be read in no other order."""
         days: dict[str, dict[str, date]] = {}
         for column in self._scan():
-            texts = pc.extract_regex(Cells.of(column).values, r"^(?P<day>\d+[-/.] ?\d+[-/.] ?\d+)")
+            texts = pc.extract_regex(TextColumn.of(column).values, r"^(?P<day>\d+[-/.] ?\d+[-/.] ?\d+)")
             for text in pc.unique(pc.struct_field(texts, 0)).drop_null().to_pylist():
                 days[text] = _readings(text)
         _refuse_year_first(days)
@@ -134,16 +134,18 @@ class Dates:
 
 def with_clock(days: Any, clocks: Any) -> Any:
     """One column of times from one of days and one of times of day."""
-    day, clock = Cells.of(days), Cells.of(clocks)
+    day, clock = TextColumn.of(days), TextColumn.of(clocks)
     bare_days = pc.replace_substring_regex(day.values, r"[T ]00:00:00(\.0+)?$", "").take(day.codes)
     joined = pc.binary_join_element_wise(bare_days, clock.values.take(clock.codes), " ")
     return pa.chunked_array([pc.utf8_trim_whitespace(joined)])
 
 
-def _split(cells: Cells) -> tuple[Cells, Cells, Any, Cells]:
+def _split(cells: TextColumn) -> tuple[TextColumn, TextColumn, Any, TextColumn]:
     """For each distinct text: its day, its clock time, its fraction of a second, and what follows."""
     parts = pc.extract_regex(cells.values, _PARTS)
-    day, clock, rest = (Cells.of(pa.chunked_array([parts.field(name)])) for name in ("day", "clock", "rest"))
+    day, clock, rest = (
+        TextColumn.of(pa.chunked_array([parts.field(name)])) for name in ("day", "clock", "rest")
+    )
     return day, clock, parts.field("fraction"), rest
 
 

@@ -17,10 +17,10 @@ from streamcf.errors import InputError
 from streamcf.events.batch import Rejection
 from streamcf.files.header import HEADER_WITHIN, find_header, header_score
 from streamcf.files.quotes import BREAK, StrayQuotes
-from streamcf.files.source import HEAD_ROWS, Chunk, File, Row, Source, chunk_of, in_groups
+from streamcf.files.source import HEAD_ROWS, File, Row, Source, TableChunk, chunk_of, in_groups
 
 _SEPARATORS = {"::": "'::'", "\t": "tabs", ",": "commas", ";": "semicolons", "|": "'|'", " ": "spaces"}
-_BLOCK_BYTES = limits.MAX_MESSAGE_BYTES  # which bounds a row
+_BLOCK_BYTES = limits.MAX_MESSAGE_BYTES  # no row may be longer than a block
 _CHUNK_BYTES = 2**28
 _UNIT = "\x1f"  # stands in for "::", as parsers take one character
 
@@ -30,7 +30,7 @@ _Stray = tuple[int, str, str]  # a row's place in its chunk, its fault and its t
 class DelimitedSource(Source):
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._parsed = 1.0  # of the bytes read, since Arrow reads far ahead
+        self._parsed = 1.0  # the share of the bytes read that are parsed, since Arrow reads far ahead
         csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
         with file.text(newline="") as stream:
             text = stream.read(_BLOCK_BYTES // 4)
@@ -53,7 +53,7 @@ class DelimitedSource(Source):
         if not has_header and self._separator == "::":
             self.names = _movielens_names(rows[start]) or self.names
         self.head = chunk_of([row for row in data if len(row[1]) == self._width], range(self._width))
-        # Arrow takes a quote for one only right after the separator.
+        # Arrow sees no opening quote after a space, so a file with padded fields is read by the csv module.
         self._padded = has_header and f"{self._separator} " in text.splitlines()[self._lines_skipped - 1]
 
     @property
@@ -61,7 +61,7 @@ class DelimitedSource(Source):
         return self.file.fraction * self._parsed
 
     def _fit(self, text: str, separator: str) -> tuple[bool, bool, float]:
-        """Better if it gives a known header, or else rows of one width. Spaces are the last resort."""
+        """A separator's score: for a known header, then for rows of one width. Spaces come last."""
         rows = [row for row in islice(_split(io.StringIO(text, newline=""), separator), HEADER_WITHIN) if row]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
@@ -70,12 +70,12 @@ class DelimitedSource(Source):
         share = max(widths.values()) / len(rows)
         return named, separator != " " and share > 0.5, share
 
-    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+    def chunks(self, wanted: Sequence[int]) -> Iterator[TableChunk]:
         head = list(zip(*(column.to_pylist() for column in self.head.columns.values()), strict=True))
         quotes = StrayQuotes(head, self._width, self._separator, self._padded, self.keys)
         return (self._row_chunks if self._padded else self._column_chunks)(wanted, quotes)
 
-    def _row_chunks(self, wanted: Sequence[int], quotes: StrayQuotes) -> Iterator[Chunk]:
+    def _row_chunks(self, wanted: Sequence[int], quotes: StrayQuotes) -> Iterator[TableChunk]:
         with self.file.text(newline="") as stream:
             rows = islice(enumerate(_split(stream, self._separator), 1), self._skip, None)
             group: list[Row]
@@ -86,7 +86,7 @@ class DelimitedSource(Source):
                 chunk.rejected = self._rejections([row for row in ragged if row[2] != self._width])
                 yield self._without(chunk, self._strays(quotes, enumerate(cells for _, cells in whole)))
 
-    def _column_chunks(self, wanted: Sequence[int], quotes: StrayQuotes) -> Iterator[Chunk]:
+    def _column_chunks(self, wanted: Sequence[int], quotes: StrayQuotes) -> Iterator[TableChunk]:
         ragged: list[tuple[int, str, int]] = []  # the parser adds to it, possibly ahead of its batches
         batches: list[Any] = []
         strays: list[_Stray] = []
@@ -106,7 +106,7 @@ class DelimitedSource(Source):
                 columns = {
                     at: pa.chunked_array([each[str(at)] for each in batches], pa.string()) for at in wanted
                 }
-                yield self._without(Chunk(columns, lines, self._rejections(ragged[:passed])), strays)
+                yield self._without(TableChunk(columns, lines, self._rejections(ragged[:passed])), strays)
                 del ragged[:passed]
                 batches, strays = [], []
 
@@ -117,14 +117,14 @@ class DelimitedSource(Source):
             if (cause := quotes.fault(cells))
         ]
 
-    def _without(self, chunk: Chunk, strays: Sequence[_Stray]) -> Chunk:
+    def _without(self, chunk: TableChunk, strays: Sequence[_Stray]) -> TableChunk:
         if not strays:
             return chunk
         kept = np.delete(np.arange(len(chunk.lines)), [row for row, _, _ in strays])
         for row, cause, text in strays:
             chunk.rejected.append(Rejection(cause, text, self.file.name, offset=int(chunk.lines[row])))
         columns = {at: column.take(kept) for at, column in chunk.columns.items()}
-        return Chunk(columns, chunk.lines[kept], chunk.rejected)
+        return TableChunk(columns, chunk.lines[kept], chunk.rejected)
 
     def _batches(self, wanted: Sequence[int], ragged: list[tuple[int, str, int]]) -> Iterator[Any]:
         """Arrow's batches, then None. Empty lines are kept as rows, so that rows can be numbered."""
@@ -203,7 +203,7 @@ def _lines_of(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _table_width(header: list[str], rows: list[list[str]]) -> int:
-    """The header's width, unless it or the rows alone end in empty fields."""
+    """The header's width, or the rows' usual width if the two differ only by empty fields at the end."""
     widths = Counter(len(row) for row in rows if any(map(str.strip, row)))
     if not widths:
         return len(header)

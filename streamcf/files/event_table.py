@@ -13,20 +13,20 @@ from streamcf.events import kinds
 from streamcf.events.batch import Batch
 from streamcf.events.fields import quoted
 from streamcf.events.tables import from_table
-from streamcf.files.cells import Cells, Rows, read_ids
+from streamcf.files.cells import RowFaults, TextColumn, read_ids
 from streamcf.files.columns import ITEM_FIELDS, Layout
 from streamcf.files.dates import with_clock
 from streamcf.files.implied import ImpliedCatalogue
 from streamcf.files.orders import OrderFiller, order_ids, refuse_unsold, with_guests
 from streamcf.files.product_cells import read_field
 from streamcf.files.profile import EventProfile
-from streamcf.files.source import Chunk, Source
-from streamcf.files.table import MEASURES, Table, with_rejections
+from streamcf.files.source import Source, TableChunk
+from streamcf.files.table import MEASURES, TableReader, with_rejections
 from streamcf.files.vocabulary import EVENT_TYPES, simplified
 from streamcf.kernels.arrays import Array
 
 
-class EventTable(Table):
+class EventTable(TableReader):
     def __init__(self, source: Source, layout: Layout, profile: EventProfile) -> None:
         super().__init__(source, layout)
         self._tip = profile.tip
@@ -63,13 +63,13 @@ class EventTable(Table):
                 "for any guest, or --guest '' if it is one customer"
             )
 
-    def _convert(self, chunk: Chunk, filler: OrderFiller, implied: ImpliedCatalogue) -> Batch:
+    def _convert(self, chunk: TableChunk, filler: OrderFiller, implied: ImpliedCatalogue) -> Batch:
         columns = self._columns(chunk)
         if "clock" in columns:
             columns["time"] = with_clock(columns["time"], columns["clock"])
         if "order" in columns:
             columns = filler.fill(columns)
-        rows = Rows(len(chunk.lines))
+        rows = RowFaults(len(chunk.lines))
         kind = self._kinds(columns, rows)
         ids = self._ids(columns, rows)
         value = self._values(columns, kind, rows)
@@ -104,10 +104,10 @@ class EventTable(Table):
         batch.item = batch.item.take(np.arange(len(batch)))  # the store would keep a skipped line's item
         return with_rejections(batch, self._rejections(chunk, rows.faults))
 
-    def _kinds(self, columns: dict[str, Any], rows: Rows) -> Array:
+    def _kinds(self, columns: dict[str, Any], rows: RowFaults) -> Array:
         if self._layout.type:
             return np.full(rows.count, kinds.NUMBERS[self._layout.type], np.uint8)
-        cells = Cells.of(columns["type"])
+        cells = TextColumn.of(columns["type"])
         if "else type" in columns:
             cells = cells.or_else(columns["else type"])
         numbers = rows.note(cells.read(self._read_kind, "type", kinds.VIEW))
@@ -120,8 +120,8 @@ class EventTable(Table):
             raise ValueError(f"{quoted(text)} is not one that the model uses")
         return kinds.NUMBERS[self._types[simplified(text)]]
 
-    def _ids(self, columns: dict[str, Any], rows: Rows) -> dict[str, Cells]:
-        ids: dict[str, Cells] = {}
+    def _ids(self, columns: dict[str, Any], rows: RowFaults) -> dict[str, TextColumn]:
+        ids: dict[str, TextColumn] = {}
         for role in ("user", "item", "into", "target", "id", "request"):
             if role in columns:
                 ids[role] = rows.note(read_ids(columns[role], role, self._guests if role == "user" else []))
@@ -129,11 +129,11 @@ class EventTable(Table):
                 ids[role] = ids[role].or_else(columns[f"else {role}"])
         for role in ("order", "session"):
             if role in columns:
-                nobody = Cells(np.zeros(rows.count, np.int32), pa.array([""]))
+                nobody = TextColumn(np.zeros(rows.count, np.int32), pa.array([""]))
                 ids["user"] = with_guests(ids.get("user", nobody), columns[role])
         return ids
 
-    def _values(self, columns: dict[str, Any], kind: Array, rows: Rows) -> Array:
+    def _values(self, columns: dict[str, Any], kind: Array, rows: RowFaults) -> Array:
         value = rows.full(np.nan)
         for role in MEASURES:
             if role in columns:
@@ -143,14 +143,16 @@ class EventTable(Table):
                 value = np.where(used & ~np.isnan(numbers), numbers, value)
         return np.where(kind == kinds.RETURN, np.abs(value), value)
 
-    def _refuse_incomplete(self, ids: dict[str, Cells], kind: Array, time: Array, rows: Rows) -> None:
+    def _refuse_incomplete(
+        self, ids: dict[str, TextColumn], kind: Array, time: Array, rows: RowFaults
+    ) -> None:
         if "item" in ids:
             rows.refuse(kinds.names_item(kind) & ids["item"].blank(), "item is missing")
             self._refuse_headers(ids, rows)
         if self._needs_time:
             rows.refuse((time == kinds.NO_TIME) & kinds.IS_INTERACTION[kind], "time is missing")
 
-    def _item_fields(self, columns: dict[str, Any], items: Array, rows: Rows) -> dict[str, Any]:
+    def _item_fields(self, columns: dict[str, Any], items: Array, rows: RowFaults) -> dict[str, Any]:
         """The catalogue's columns, for the `item` events among a native table's rows."""
         fields = {}
         for role in columns.keys() & ITEM_FIELDS:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from streamcf.events import kinds
 from streamcf.events.batch import Batch
 from streamcf.events.parse import from_objects
-from streamcf.files.cells import Cells
+from streamcf.files.cells import TextColumn
 from streamcf.files.product_cells import read_texts
 from streamcf.files.vocabulary import CHARGE
 from streamcf.kernels.arrays import Array
@@ -28,7 +28,7 @@ class ImpliedCatalogue:
 
     def add(
         self,
-        items: Cells,
+        items: TextColumn,
         kind: Array,
         times: Array,
         prices: Array,
@@ -87,7 +87,7 @@ class ImpliedCatalogue:
         batch.rejected = []  # the lines themselves were counted or rejected already
         return batch
 
-    def _count_prices(self, items: Cells, prices: Array) -> None:
+    def _count_prices(self, items: TextColumn, prices: Array) -> None:
         counted = pa.table({"code": items.codes, "price": prices}).group_by(["code", "price"])
         found = counted.aggregate([([], "count_all")])
         table = pa.table(

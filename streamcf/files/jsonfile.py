@@ -14,7 +14,7 @@ from streamcf.events import kinds
 from streamcf.events.batch import Batch, Rejection
 from streamcf.events.draft import render
 from streamcf.events.parse import decode_message, from_messages
-from streamcf.files.source import HEAD_ROWS, Chunk, File, Source, chunk_of, in_groups
+from streamcf.files.source import HEAD_ROWS, File, Source, TableChunk, chunk_of, in_groups
 from streamcf.files.vocabulary import COLUMNS, EVENT_TYPES, simplified
 
 Message = tuple[int, bytes]  # a line, or a place in an array from 1, and its JSON text
@@ -51,7 +51,7 @@ class JsonFile:
 
     def _wrapped_prefix(self) -> str:
         """Where the records are in an object such as {"data": [...]}; "" if it is one itself."""
-        # A shop's message may have such a key of its own, so there it must be the first.
+        # A shop's message may have such a key among its own, so under a mapping only the first key counts.
         tokens = 4 if self.file.options.mapper else 1_000
         for prefix, event, _ in islice(ijson.parse(self._utf8(), multiple_values=True), tokens):
             if event == "start_map" and prefix in [f"{key}.item" for key in _WRAPPERS]:
@@ -167,7 +167,7 @@ class RecordSource(Source):
             self.hint = "; messages that hold lists of lines need --config FILE --mapping NAME"
         self.head = self._chunk(list(islice(json.records([]), HEAD_ROWS)), range(len(self.names)))
 
-    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+    def chunks(self, wanted: Sequence[int]) -> Iterator[TableChunk]:
         rejected: list[Rejection] = []
         for group in in_groups(self._json.records(rejected), self.file.options):
             yield self._chunk(group, wanted)
@@ -175,7 +175,7 @@ class RecordSource(Source):
         last.rejected = rejected
         yield last
 
-    def _chunk(self, records: list[tuple[int, dict[str, Any]]], wanted: Sequence[int]) -> Chunk:
+    def _chunk(self, records: list[tuple[int, dict[str, Any]]], wanted: Sequence[int]) -> TableChunk:
         return chunk_of(
             [(line, list(map(_flat(record).get, self.names))) for line, record in records], wanted
         )

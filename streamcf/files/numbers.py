@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from streamcf.events.draft import Faults
 from streamcf.events.fields import quoted
-from streamcf.files.cells import Cells, casts, is_number
+from streamcf.files.cells import TextColumn, casts, is_number
 from streamcf.kernels.arrays import Array
 
 _TRIMMINGS = re.compile(r"[\s'\u2019$€£¥₹]|^[A-Z]{3}\b|\b[A-Z]{3}$")
@@ -24,14 +24,14 @@ _WITH_MARK = {
 
 
 class Ambiguous(Exception):
-    """Stops the file. It is no `ValueError`, which would only reject a line."""
+    """A value has two readings. This stops the whole file, where a `ValueError` skips only a line."""
 
 
 class Numbers:
     def __init__(
         self, mark: str | None, commas_likely: bool, sample: list[str], scan: Callable[[], Iterator[str]]
     ) -> None:
-        """`sample` holds the first numbers; `scan` gives all, for one that only others can settle."""
+        """`sample` holds the first numbers. `scan` gives the whole file's, to settle one such as 1.234."""
         self._mark, self._scan = mark, scan
         self._commas_likely = commas_likely or any(_marks(bare_number(text)) == [","] for text in sample)
 
@@ -43,7 +43,7 @@ class Numbers:
             plain = casts(column, pa.float64())
             if plain is not None:
                 return plain.to_numpy(), {}
-        cells = Cells.of(column)
+        cells = TextColumn.of(column)
         numbers, faults = cells.read(self.read_one, name, math.nan)
         return np.array(numbers, np.float64)[cells.codes], faults
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamcf.files.cells import Cells, Rows, read_ids
+from streamcf.files.cells import RowFaults, TextColumn, read_ids
 from streamcf.files.vocabulary import NOT_PRODUCTS, NOT_SOLD, simplified
 from streamcf.kernels.arrays import Array
 
@@ -48,10 +48,11 @@ def _first_lines(orders: Any, blanks: dict[str, Array]) -> Array:
     continues[1:] = pc.equal(orders.slice(1), orders.slice(0, len(rows) - 1)).fill_null(False).to_numpy()
     continues &= ~blanks["order"]
     undated = blanks.get("time", np.zeros(len(rows), bool))
-    continues |= blanks["order"] & undated & blanks.get("user", True)  # as merged cells are saved
+    continues |= blanks["order"] & undated & blanks.get("user", True)  # merged cells are blank too
     first: Array = np.maximum.accumulate(np.where(continues, 0, rows))
-    if undated[first].any():  # sorted by another column, which parted the lines from the one with the date
-        codes = Cells.of(orders).codes
+    # Sorting by another column may have parted an order's lines from the one that has its date.
+    if undated[first].any():
+        codes = TextColumn.of(orders).codes
         dated = np.flatnonzero(~undated & ~blanks["order"])
         found = np.full(codes.max() + 1, -1)
         found[codes[dated]] = dated
@@ -61,7 +62,7 @@ def _first_lines(orders: Any, blanks: dict[str, Array]) -> Array:
 
 def _fill_from_line_with_id(lines: dict[str, Any], without_id: Array) -> None:
     """The line that has the order's id also has its status, wherever sorting has put the others."""
-    codes = Cells.of(lines["order"]).codes
+    codes = TextColumn.of(lines["order"]).codes
     rows = np.arange(len(codes))
     found = np.full(codes.max() + 1, -1)
     found[codes[~without_id]] = rows[~without_id]
@@ -81,42 +82,46 @@ def _blank(column: Any) -> Array:
     return rows
 
 
-def with_guests(users: Cells, basket: Any) -> Cells:
-    """The users, each line without one standing under its order or session."""
+def with_guests(users: TextColumn, basket: Any) -> TextColumn:
+    """The users, with a guest named after the order or session wherever a line has none."""
     rows = np.flatnonzero(users.blank())
     if not len(rows):
         return users
     baskets, _ = read_ids(basket.take(rows), "order", [])
     named = pc.binary_join_element_wise(GUEST_PREFIX, baskets.values, "")
-    return users.else_from(Cells(baskets.codes, pc.if_else(pc.equal(baskets.values, ""), "", named)), rows)
+    return users.else_from(
+        TextColumn(baskets.codes, pc.if_else(pc.equal(baskets.values, ""), "", named)), rows
+    )
 
 
-def order_ids(columns: dict[str, Any]) -> Cells:
+def order_ids(columns: dict[str, Any]) -> TextColumn:
     """Each line's order: by its id where the export has that whole, else by its number."""
     if "order id" not in columns:
         return read_ids(columns["order"], "order", [])[0]
     ids, rounded = read_ids(columns["order id"], "order", [])
     unusable = np.union1d(np.flatnonzero(ids.blank()), np.array(list(rounded), np.int64))
-    return ids.else_from(Cells.of(columns["order"].take(unusable)), unusable)
+    return ids.else_from(TextColumn.of(columns["order"].take(unusable)), unusable)
 
 
-def refuse_unsold(columns: dict[str, Any], purchases: Array, tip: str | None, rows: Rows) -> None:
+def refuse_unsold(columns: dict[str, Any], purchases: Array, tip: str | None, rows: RowFaults) -> None:
     """Skip the lines that sold no product. `purchases` leaves out negative lines, which are refunds."""
     cause = "the order is cancelled or refunded"
     if "status" in columns:
         rows.refuse(_is_among(columns["status"], NOT_SOLD) & purchases, cause)
     if "cancelled" in columns:
-        rows.refuse(~Cells.of(columns["cancelled"]).blank(), cause)
+        rows.refuse(~TextColumn.of(columns["cancelled"]).blank(), cause)
     cause = "the line is a tip, postage or a fee"
     if "line type" in columns:
         rows.refuse(_is_among(columns["line type"], NOT_PRODUCTS), cause)
     if tip:
         named = _is_among(columns.get("else item", columns["item"]), {simplified(tip)})
-        rows.refuse(named & (Cells.of(columns["item"]).blank() if "else item" in columns else True), cause)
+        rows.refuse(
+            named & (TextColumn.of(columns["item"]).blank() if "else item" in columns else True), cause
+        )
 
 
 def _is_among(column: Any, words: set[str]) -> Array:
-    cells = Cells.of(column)
+    cells = TextColumn.of(column)
     found = [simplified(text.removeprefix("wc-")) in words for text in cells.values.to_pylist()]
     by_row: Array = np.array(found, bool)[cells.codes]
     return by_row

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from streamcf.files.source import HEAD_ROWS, Chunk, File, Source
+from streamcf.files.source import HEAD_ROWS, File, Source, TableChunk
 
 _OTHER_TEXTS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -24,13 +24,13 @@ class ParquetSource(Source):
             first = next(parquet.iter_batches(HEAD_ROWS), None)
         table = (schema.empty_table() if first is None else pa.table(first)).flatten()
         self.names = table.column_names  # a struct's fields are such as "customer.id"
-        self.head = Chunk(dict(enumerate(map(_plain, table.columns))), np.arange(len(table)) + 1)
+        self.head = TableChunk(dict(enumerate(map(_plain, table.columns))), np.arange(len(table)) + 1)
 
     @property
     def fraction(self) -> float:
         return float(self._done / max(self._rows, 1))
 
-    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+    def chunks(self, wanted: Sequence[int]) -> Iterator[TableChunk]:
         done = 0
         with self.file.seekable() as stream:
             parquet = pyarrow.parquet.ParquetFile(stream)
@@ -41,7 +41,7 @@ class ParquetSource(Source):
                 columns = {at: _plain(table[self.names[at]]) for at in wanted}
                 lines = np.arange(done, done + len(batch)) + 1
                 self._done = done = done + len(batch)
-                yield Chunk(columns, lines)
+                yield TableChunk(columns, lines)
 
 
 def _plain(column: Any) -> Any:

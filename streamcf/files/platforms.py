@@ -161,7 +161,7 @@ PRODUCT_PROFILES = (
         signature="productid|id name pricetaxexcluded|pricetaxincluded|pricetaxexcludedorpricetaxincluded"
         "|reference active|status",
         columns={
-            "item": "productid id",
+            "item": "productid sku id",
             "else item": "reference",
             "title": "name",
             "text": "description",
@@ -188,8 +188,8 @@ PRODUCT_PROFILES = (
         name="merchant feed",
         signature="id availability link|imagelink|producttype|googleproductcategory|itemgroupid|saleprice",
         columns={
-            "item": "id",
-            "alias": "sku",
+            "item": "sku",
+            "else item": "id",
             "group": "itemgroupid",
             "title": "title name",
             "text": "description",

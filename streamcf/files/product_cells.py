@@ -11,7 +11,7 @@ import numpy as np
 
 from streamcf.events.draft import Faults
 from streamcf.events.fields import quoted
-from streamcf.files.cells import Cells
+from streamcf.files.cells import TextColumn
 from streamcf.files.numbers import Numbers, bare_number
 from streamcf.files.vocabulary import FLAGS, NULLS, simplified
 
@@ -41,7 +41,7 @@ def read_texts(role: str, column: Any, name: str, path_separator: str = ">") -> 
         "attributes": _attributes,
     }
     # A product may be called "None", but no stock or id is.
-    cells = Cells.of(column, NULLS if role in ("available", "stock") else [""])
+    cells = TextColumn.of(column, NULLS if role in ("available", "stock") else [""])
     values, faults = cells.read(readers.get(role, str), role, None)
     return cells.spread(values), faults
 

@@ -9,7 +9,7 @@ from streamcf.files.profile import ProductProfile
 from streamcf.files.roles import Header, without
 from streamcf.files.vocabulary import ALIAS_COLUMNS
 
-_DESCRIBING = {"title", "categories", "tags", "text", "price", "available", "stock", "group"}
+_DESCRIBING = ("title", "categories", "tags", "text", "price", "available", "stock")
 
 
 def product_columns(
@@ -20,6 +20,8 @@ def product_columns(
     if options.stock:
         given["stock"] = header.locate(options.stock, "stock")
     columns = header.match(profile.columns, given)
+    if "title" in profile.columns:  # another program's file may share enough names to be recognised
+        columns = header.match({role: ANY_PRODUCTS.columns[role] for role in _DESCRIBING}, columns)
     if profile is ANY_PRODUCTS:
         # In any other spelling, `Group` is as likely a kind of product as the product of a variant.
         columns |= {name: header.names.index(name) for name in ("group", "aliases") if name in header.names}
@@ -67,7 +69,7 @@ def _check_is_catalogue(header: Header, columns: dict[str, int], stated: bool) -
     if "item" not in columns:
         raise header.unknown(["user", "item"])
     repeats = header.distinct_share(columns["item"]) < 0.8 and not columns.keys() & {"stock", "available"}
-    if repeats or not columns.keys() & _DESCRIBING:
+    if repeats or not columns.keys() & {*_DESCRIBING, "group", "aliases"}:
         raise header.unknown(["user"])
 
 

@@ -7,12 +7,12 @@ from streamcf import limits
 from streamcf.files.product_cells import split_list
 from streamcf.files.profile import ProductProfile
 
-Product = dict[str, Any]  # a row's values by role, without the empty ones
+ProductRow = dict[str, Any]  # a row's values by role, without the empty ones
 
 _NO_OPTION = "Default Title"  # Shopify's one variant of a product that has none
 
 
-def order_line_name(row: Product, title: str) -> str:
+def order_line_name(row: ProductRow, title: str) -> str:
     """A variant's name as Shopify's orders spell it: "Apron - S / Red"."""
     options = [row[role] for role in ("option 1 value", "option 2 value", "option 3 value") if role in row]
     return title if options in ([], [_NO_OPTION]) else f"{title} - {' / '.join(options)}"
@@ -33,8 +33,8 @@ class RowSettler:
         if profile.named_in_orders and profile.grouping == "parent":
             self._aliases.append("title")
 
-    def settle(self, row: Product) -> Product:
-        aliases = row.setdefault("aliases", [])
+    def settle(self, row: ProductRow) -> ProductRow:
+        aliases = row["aliases"] = list(row.get("aliases", ()))
         for role in self._aliases:
             if role in row and row[role] != row.get("group"):
                 aliases.append(row[role])
@@ -55,7 +55,7 @@ class RowSettler:
         row["attributes"] = self._attributes_of(row)
         return row
 
-    def _attributes_of(self, row: Product) -> dict[str, Any]:
+    def _attributes_of(self, row: ProductRow) -> dict[str, Any]:
         attributes = dict(row.get("attributes", ()))
         for role in self._attributes:
             if role in row:
@@ -78,7 +78,7 @@ def _is_prose(value: Any) -> bool:
     return any(isinstance(text, str) and len(text) > limits.MAX_ID_LENGTH for text in texts)
 
 
-def _apply_sale(row: Product) -> None:
+def _apply_sale(row: ProductRow) -> None:
     if row.get("sale price"):
         row["price"] = row["sale price"]
     elif "price" in row and (row.get("discount") or row.get("discount percent")):

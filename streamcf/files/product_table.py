@@ -12,24 +12,24 @@ from streamcf.events import kinds
 from streamcf.events.batch import Batch, Rejection
 from streamcf.events.draft import Faults
 from streamcf.events.parse import from_objects
-from streamcf.files.cells import Cells, Rows, read_ids
+from streamcf.files.cells import RowFaults, TextColumn, read_ids
 from streamcf.files.columns import Layout
 from streamcf.files.dates import Dates
 from streamcf.files.numbers import Ambiguous
 from streamcf.files.product_cells import plain_word, read_field
-from streamcf.files.product_rows import Product
+from streamcf.files.product_rows import ProductRow
 from streamcf.files.products import item_events
 from streamcf.files.profile import BLANK, ProductProfile, Words
-from streamcf.files.source import Chunk, Source, in_groups
-from streamcf.files.table import Table, with_rejections
+from streamcf.files.source import Source, TableChunk, in_groups
+from streamcf.files.table import TableReader, with_rejections
 from streamcf.files.vocabulary import TOTALS
 from streamcf.kernels.arrays import Array
 
-_IDS = ("item", "else item", "group", "handle", "alias")
+_IDS = ("item", "else item", "group", "handle")
 _SALE_DATES = ("sale from", "sale until", "sale period")
 
 
-class ProductTable(Table):
+class ProductTable(TableReader):
     def __init__(self, source: Source, layout: Layout, profile: ProductProfile) -> None:
         super().__init__(source, layout)
         self._profile = profile
@@ -37,7 +37,7 @@ class ProductTable(Table):
         self._read(source.head)  # meets any ambiguity in the first rows
 
     def batches(self) -> Iterator[Batch]:
-        products: list[Product] = []
+        products: list[ProductRow] = []
         for chunk in self._chunks():
             found, rejected = self._read(chunk)
             products += found
@@ -45,13 +45,13 @@ class ProductTable(Table):
         for events in in_groups(item_events(products, self._profile, self._places), self._options):
             yield from_objects(events, self._name, [event.pop("line") for event in events])
 
-    def _read(self, chunk: Chunk) -> tuple[list[Product], list[Rejection]]:
+    def _read(self, chunk: TableChunk) -> tuple[list[ProductRow], list[Rejection]]:
         columns = self._columns(chunk)
-        rows = Rows(len(chunk.lines))
+        rows = RowFaults(len(chunk.lines))
         values: dict[str, list[Any]] = self._conditions(columns, rows)
         tested = {role for words in self._tests().values() for role in words}
         for role, column in columns.items():
-            if role.startswith(_IDS):
+            if role in _IDS or role.startswith("alias "):
                 values[role] = _read_ids(column, role, rows)
             elif role in ("time", "edited"):
                 times = rows.note(self._dates.read(column))
@@ -81,14 +81,14 @@ class ProductTable(Table):
             name: getattr(self._profile, name) for name in ("unpublished", "hidden", "unlimited", "sold_out")
         }
 
-    def _conditions(self, columns: dict[str, Any], rows: Rows) -> dict[str, list[bool | None]]:
+    def _conditions(self, columns: dict[str, Any], rows: RowFaults) -> dict[str, list[bool | None]]:
         """Whether each of the profile's conditions holds; None where no cell speaks to it."""
         conditions = {}
         for name, test in self._tests().items():
             holds = rows.full(False)
             known = rows.full(False)
             for role in test.keys() & columns.keys():
-                cells = Cells.of(columns[role])
+                cells = TextColumn.of(columns[role])
                 words = [plain_word(text) or BLANK for text in cells.values.to_pylist()]
                 holds |= np.isin(words, test[role].split())[cells.codes]
                 known |= ~cells.blank()
@@ -96,7 +96,7 @@ class ProductTable(Table):
                 conditions[name] = np.where(known | holds, holds, np.array(None)).tolist()
         return conditions
 
-    def _on_sale(self, columns: dict[str, Any], rows: Rows) -> Array:
+    def _on_sale(self, columns: dict[str, Any], rows: RowFaults) -> Array:
         """Whether a sale price applies now. An ambiguous date stops the file only if its reading matters."""
         bounds = {role: columns[role] for role in _SALE_DATES if role in columns}
         if "sale period" in bounds:  # two ISO 8601 times, parted by a slash
@@ -114,22 +114,22 @@ class ProductTable(Table):
             return rows.note(day_first)
 
     def _non_products(self, columns: dict[str, Any], values: dict[str, list[Any]], count: int) -> Faults:
-        rows = Rows(count)
+        rows = RowFaults(count)
         named = rows.full(False)
         for role in values.keys() & {"item", "else item", "handle", "name"}:
             named |= np.fromiter(map(bool, values[role]), bool, rows.count)
         rows.refuse(~named, "item is missing")
         key = next(role for role in ("item", "handle") if role in columns)
-        self._refuse_headers({key: Cells.of(columns[key])}, rows)
-        untitled = Cells.of(columns["title"]).blank() if "title" in columns else True
+        self._refuse_headers({key: TextColumn.of(columns[key])}, rows)
+        untitled = TextColumn.of(columns["title"]).blank() if "title" in columns else True
         for role in columns.keys() & {"item", "else item", "handle"}:
-            cells = Cells.of(columns[role])
+            cells = TextColumn.of(columns[role])
             totals = cells.where(pc.is_in(pc.utf8_lower(cells.values), pa.array(TOTALS)))
             rows.refuse(totals & untitled, "the line holds totals")
         return rows.faults
 
 
-def _read_ids(column: Any, role: str, rows: Rows) -> list[str | None]:
+def _read_ids(column: Any, role: str, rows: RowFaults) -> list[str | None]:
     """Shopify writes an apostrophe before a SKU of digits, so that spreadsheets keep it as text."""
     cells, faults = read_ids(column, role, ["0"] if role == "group" else [])
     ids = cells.spread(
@@ -145,7 +145,7 @@ def _read_ids(column: Any, role: str, rows: Rows) -> list[str | None]:
 
 def _within(bounds: dict[str, Any], dates: Dates, count: int) -> tuple[Array, Faults]:
     now = time.time_ns() // 1000
-    rows = Rows(count)
+    rows = RowFaults(count)
     within = rows.full(True)
     for role, column in bounds.items():
         # Shops on MySQL write a date of zeros for none.

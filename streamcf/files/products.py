@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from streamcf import limits
-from streamcf.files.product_rows import Product, RowSettler, order_line_name
+from streamcf.files.product_rows import ProductRow, RowSettler, order_line_name
 from streamcf.files.profile import ProductProfile
 
 _DESCRIBING = {"title", "categories", "tags", "text", "url", "image"}
@@ -20,7 +20,7 @@ _OF_THE_PRODUCT = {
 
 
 def item_events(
-    rows: list[Product], profile: ProductProfile, roles: Collection[str]
+    rows: list[ProductRow], profile: ProductProfile, roles: Collection[str]
 ) -> Iterator[dict[str, Any]]:
     if profile.grouping == "handle":
         rows = _by_handle(rows)
@@ -35,7 +35,7 @@ def item_events(
             yield from _events(product)
 
 
-def _by_handle(rows: list[Product]) -> list[Product]:
+def _by_handle(rows: list[ProductRow]) -> list[ProductRow]:
     """Shopify's rows: the one with a title speaks for all of a handle, and some only add a picture."""
     handles = defaultdict(list)
     for row in rows:
@@ -43,7 +43,7 @@ def _by_handle(rows: list[Product]) -> list[Product]:
     return [row for handle, members in handles.items() for row in _rows_of_handle(handle, members)]
 
 
-def _rows_of_handle(handle: str, rows: list[Product]) -> list[Product]:
+def _rows_of_handle(handle: str, rows: list[ProductRow]) -> list[ProductRow]:
     main = next((row for row in rows if "title" in row), rows[0])
     title = str(main.get("title", handle))
     product = {role: main[role] for role in main.keys() & _OF_THE_PRODUCT}
@@ -69,7 +69,7 @@ def _rows_of_handle(handle: str, rows: list[Product]) -> list[Product]:
     return [*variants, product]
 
 
-def _combined(rows: list[Product]) -> list[Product]:
+def _combined(rows: list[ProductRow]) -> list[ProductRow]:
     """One product for the rows of an item, such as its sizes or warehouses, unless their times differ."""
     versions = defaultdict(list)
     for row in rows:
@@ -77,7 +77,7 @@ def _combined(rows: list[Product]) -> list[Product]:
     return [same[0] if len(same) == 1 else _combine(same) for same in versions.values()]
 
 
-def _combine(rows: list[Product]) -> Product:
+def _combine(rows: list[ProductRow]) -> ProductRow:
     """Per field the last row stands, but the item is in stock if any size or warehouse has it."""
     for lesser in ("translation", "skipped", "unpublished"):  # a draft may be a copy, SKU and all
         rows = [row for row in rows if not row.get(lesser)] or rows
@@ -101,7 +101,7 @@ def _combine(rows: list[Product]) -> Product:
     return product
 
 
-def _drop_ambiguous_aliases(products: list[Product]) -> None:
+def _drop_ambiguous_aliases(products: list[ProductRow]) -> None:
     """An id that may mean two items, such as a name that they share, means neither."""
     items = {product["item"] for product in products}
     owners = defaultdict(set)
@@ -117,7 +117,7 @@ def _drop_ambiguous_aliases(products: list[Product]) -> None:
         ]
 
 
-def _link_variants(products: list[Product]) -> set[str]:
+def _link_variants(products: list[ProductRow]) -> set[str]:
     """Give variants their parent's id as their group. Returns the parents' ids."""
     by_id = {product["item"]: product for product in products}
     # WooCommerce names a parent that has no SKU as "id:12".
@@ -140,7 +140,7 @@ def _link_variants(products: list[Product]) -> set[str]:
     return set(variants)
 
 
-def _defer_to_variants(parent: Product, variants: list[Product]) -> None:
+def _defer_to_variants(parent: ProductRow, variants: list[ProductRow]) -> None:
     if not parent.get("price"):
         parent.pop("price", None)
     parent.pop("in stock", None)
@@ -149,7 +149,7 @@ def _defer_to_variants(parent: Product, variants: list[Product]) -> None:
         parent["available"] = any(variant["in stock"] for variant in variants)
 
 
-def _events(product: Product) -> Iterator[dict[str, Any]]:
+def _events(product: ProductRow) -> Iterator[dict[str, Any]]:
     is_variant = product.get("group", product["item"]) != product["item"]
     reasons = [product.get("unpublished"), None if is_variant else product.get("hidden")]
     if reasons != [None, None]:

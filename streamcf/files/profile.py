@@ -11,7 +11,7 @@ BLANK = "-"  # among the words for cells, an empty cell
 
 
 @dataclass(frozen=True, kw_only=True)
-class Profile:
+class ExportProfile:
     name: str
     # A header is this kind's if it has all of these names. Bars part a name from its alternatives.
     signature: str = ""
@@ -24,7 +24,7 @@ class Profile:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EventProfile(Profile):
+class EventProfile(ExportProfile):
     """A file of orders or other events. Roles that it leaves out are found by their usual names."""
 
     guest: str | None = None  # the customer id that stands for any guest
@@ -33,8 +33,8 @@ class EventProfile(Profile):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProductProfile(Profile):
-    """A catalogue. Only the roles that it lists are read."""
+class ProductProfile(ExportProfile):
+    """A catalogue. A title, price and the like that it does not find go by their usual names."""
 
     # Each of these holds for a row if the cell of any of the roles is one of the words.
     unpublished: Words = field(default_factory=dict)

@@ -27,7 +27,7 @@ from streamcf.files.product_table import ProductTable
 from streamcf.files.profile import ProductProfile
 from streamcf.files.roles import Header
 from streamcf.files.source import GIVE_ENCODING, File, Source
-from streamcf.files.table import Table
+from streamcf.files.table import TableReader
 
 _DEFAULTS = ReadOptions()
 
@@ -148,7 +148,7 @@ def _open(file: File) -> Source | JsonFile:
     return DelimitedSource(file)
 
 
-def _table_of(source: Source) -> Table:
+def _table_of(source: Source) -> TableReader:
     try:
         layout = choose_layout(Header(source), source.file.options)
     except InputError as error:

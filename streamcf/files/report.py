@@ -15,7 +15,7 @@ _OTHERS = "other causes"
 
 @dataclass
 class Skipped:
-    """The lines skipped for one kind of cause, which is given as the first of them had it."""
+    """The lines skipped for one kind of cause. `cause` is the first line's."""
 
     cause: str
     first_line: int | None

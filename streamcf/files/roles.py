@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from streamcf.errors import InputError
-from streamcf.files.cells import Cells
+from streamcf.files.cells import TextColumn
 from streamcf.files.profile import Words
 from streamcf.files.source import Source
 from streamcf.files.vocabulary import simplified
@@ -19,7 +19,7 @@ class Header:
 
     def cells(self, at: int) -> list[str]:
         """Those of the first rows, "" where one is empty."""
-        cells: list[str] = Cells.of(self._source.head.columns[at]).array().to_pylist()
+        cells: list[str] = TextColumn.of(self._source.head.columns[at]).array().to_pylist()
         return cells
 
     def values(self, at: int) -> list[str]:
@@ -28,7 +28,7 @@ class Header:
     def all_values(self, at: int) -> Iterator[str]:
         """The whole file's, with few repeats."""
         for chunk in self._source.chunks([at]):
-            yield from filter(None, Cells.of(chunk.columns[at]).values.to_pylist())
+            yield from filter(None, TextColumn.of(chunk.columns[at]).values.to_pylist())
 
     def distinct_share(self, at: int) -> float:
         values = self.values(at)

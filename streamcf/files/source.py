@@ -26,7 +26,7 @@ from streamcf.files.options import ReadOptions
 from streamcf.kernels.arrays import Array
 
 HEAD_ROWS = 1_000
-OBJECT_ROWS = 100_000  # in a batch whose cells are Python objects for a while
+OBJECT_ROWS = 100_000  # the most rows of a chunk that is read cell by cell in Python
 
 GIVE_ENCODING = "give its encoding with --encoding (Excel on Windows saves cp1252), or save it as UTF-8"
 
@@ -95,7 +95,7 @@ class File:
 
 
 @dataclass
-class Chunk:
+class TableChunk:
     """Some rows: the wanted columns by position, each row's line, and the lines that made no row."""
 
     columns: dict[int, Any]
@@ -106,17 +106,17 @@ class Chunk:
 class Source(ABC):
     format: str
     names: list[str]  # "" where the file has no header
-    head: Chunk  # the first rows, with every column
+    head: TableChunk  # the first rows, with every column
     notes: Sequence[str] = ()
-    hint = ""  # ends the message if the columns cannot be told
-    commas_likely = False  # whether 1.234 may well be a thousand and more
+    hint = ""  # added to the error if the columns' roles cannot be found
+    commas_likely = False  # whether the decimal mark is likely to be a comma
 
     def __init__(self, file: File) -> None:
         self.file = file
         self.keys: Mapping[int, str] = {}  # the roles of the columns in which a line break is never right
 
     @abstractmethod
-    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]: ...
+    def chunks(self, wanted: Sequence[int]) -> Iterator[TableChunk]: ...
 
     @property
     def fraction(self) -> float:
@@ -126,7 +126,7 @@ class Source(ABC):
 Row = tuple[int, Sequence[Any]]  # a line and its cells
 
 
-def chunk_of(rows: Sequence[Row], wanted: Iterable[int]) -> Chunk:
+def chunk_of(rows: Sequence[Row], wanted: Iterable[int]) -> TableChunk:
     """Text columns from rows of cells of any type and length."""
     columns = {
         at: pa.chunked_array(
@@ -134,7 +134,7 @@ def chunk_of(rows: Sequence[Row], wanted: Iterable[int]) -> Chunk:
         )
         for at in wanted
     }
-    return Chunk(columns, np.array([line for line, _ in rows], np.int64))
+    return TableChunk(columns, np.array([line for line, _ in rows], np.int64))
 
 
 def in_groups(rows: Iterable[Any], options: ReadOptions) -> Iterator[list[Any]]:

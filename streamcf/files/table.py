@@ -9,20 +9,20 @@ import pyarrow.compute as pc
 
 from streamcf.events.batch import Batch, Rejection
 from streamcf.events.draft import Faults, render
-from streamcf.files.cells import Cells, Rows
+from streamcf.files.cells import RowFaults, TextColumn
 from streamcf.files.columns import Layout
 from streamcf.files.dates import Dates
 from streamcf.files.numbers import Numbers
 from streamcf.files.options import FileMapping
 from streamcf.files.roles import Header
-from streamcf.files.source import Chunk, Source
+from streamcf.files.source import Source, TableChunk
 
 MEASURES = ("value", "quantity", "rating")
 _NUMBERS = (*MEASURES, "price", "sale price", "discount")
 _ONE_LINE = ("user", "item", "order", "session", "type", "time", "clock", "id", "into", "target", *MEASURES)
 
 
-class Table(ABC):
+class TableReader(ABC):
     def __init__(self, source: Source, layout: Layout) -> None:
         self._source = source
         self._name = source.file.name
@@ -45,10 +45,10 @@ class Table(ABC):
         profile = self._layout.profile.name or None
         return FileMapping(self._name, self._source.format, self._layout.type, self._names, notes, profile)
 
-    def _chunks(self) -> Iterator[Chunk]:
+    def _chunks(self) -> Iterator[TableChunk]:
         return self._source.chunks(sorted(set(self._places.values())))
 
-    def _columns(self, chunk: Chunk) -> dict[str, Any]:
+    def _columns(self, chunk: TableChunk) -> dict[str, Any]:
         return {role: chunk.columns[at] for role, at in self._places.items()}
 
     def _samples(self, *roles: str) -> list[str]:
@@ -63,26 +63,26 @@ class Table(ABC):
 
     def _scan_numbers(self) -> Iterator[str]:
         for column in self._scan(*_NUMBERS):
-            yield from Cells.of(column).values.to_pylist()
+            yield from TextColumn.of(column).values.to_pylist()
 
     def _dates_of(self, *roles: str) -> Dates:
         return Dates(self._options.date_order, self._samples(*roles), lambda: self._scan(*roles))
 
-    def _refuse_headers(self, ids: dict[str, Cells], rows: Rows) -> None:
+    def _refuse_headers(self, ids: dict[str, TextColumn], rows: RowFaults) -> None:
         """Files that were joined have a header in their middle."""
         heading = rows.full(True)
         for role in ids.keys() & self._names.keys() & {"item", "user", "handle"}:
             heading &= ids[role].where(pc.equal(ids[role].values, self._names[role]))
         rows.refuse(heading, "the line repeats the header")
 
-    def _rejections(self, chunk: Chunk, faults: Faults) -> list[Rejection]:
+    def _rejections(self, chunk: TableChunk, faults: Faults) -> list[Rejection]:
         """The chunk's own, and one for each fault. Rows of nothing but blanks are no fault."""
         if not faults:
             return chunk.rejected
         rows = sorted(faults)
         cells = pa.table(
             {
-                self._names[role]: Cells.of(chunk.columns[at].take(rows), []).array()
+                self._names[role]: TextColumn.of(chunk.columns[at].take(rows), []).array()
                 for role, at in self._places.items()
             }
         )

@@ -13,7 +13,7 @@ import openpyxl
 
 from streamcf.errors import InputError
 from streamcf.files.header import find_header, header_score
-from streamcf.files.source import HEAD_ROWS, Chunk, File, Row, Source, as_text, chunk_of, in_groups
+from streamcf.files.source import HEAD_ROWS, File, Row, Source, TableChunk, as_text, chunk_of, in_groups
 
 _ZERO_PADDED = re.compile(r"00+")
 
@@ -58,7 +58,7 @@ class WorkbookSource(Source):
     def fraction(self) -> float:
         return min(self._done / max(self._rows, 1), 1.0)
 
-    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+    def chunks(self, wanted: Sequence[int]) -> Iterator[TableChunk]:
         self._done = 0
         with self._workbook() as book:
             for title, skip in self._skips.items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from string import Formatter
 from typing import Any
 
-from streamcf.config.mappings import Case, Check, Conditions, Scalar, Source, listed
+from streamcf.config.mappings import Check, Conditions, Scalar, Source, SourceCase, listed
 from streamcf.events import fields
 
 Getter = Callable[[Mapping[str, Any]], Any]
@@ -62,7 +62,7 @@ def compile_table(sources: Mapping[str, Source]) -> Getter:
     return lambda message: {name: get(message) for name, get in getters.items()}
 
 
-def _compile_case(case: Case) -> Getter:
+def _compile_case(case: SourceCase) -> Getter:
     tests = compile_conditions(case.when)
     get = _compile_alternative(case.value)
 
@@ -75,8 +75,8 @@ def _compile_case(case: Case) -> Getter:
     return choose
 
 
-def _compile_alternative(source: Scalar | Case) -> Getter:
-    if isinstance(source, Case):
+def _compile_alternative(source: Scalar | SourceCase) -> Getter:
+    if isinstance(source, SourceCase):
         return _compile_case(source)
     if not isinstance(source, str):
         return lambda message: source

@@ -249,3 +249,14 @@ def test_variants_keep_their_names_when_the_row_with_the_title_is_skipped(tmp_pa
     text = "Handle,Title,Option1 Value,Variant Price\napron,Apron,S,#REF!\napron,,M,5\n"
     events, [(line, _)] = read(written(tmp_path, text))
     assert ([event["item"] for event in events], line) == (["Apron - M", "apron"], 2)
+
+
+def test_a_file_that_only_resembles_a_platforms_keeps_its_usual_columns(tmp_path):
+    text = "sku,title,category,is_in_stock\na,Pot,Kitchen,0\n"
+    assert fields(tmp_path, text, "title", "categories", "available") == [("Pot", ["Kitchen"], False)]
+
+
+def test_a_catalogue_may_use_the_names_of_an_events_fields(tmp_path):
+    text = 'item,group,aliases,attributes\nS,p,x|y,"{""weight"": 2}"\nM,p,,\n'
+    found = fields(tmp_path, text, "group", "aliases", "attributes")
+    assert found == [("p", ["x", "y"], {"weight": 2}), ("p", None, None)]
