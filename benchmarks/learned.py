@@ -38,9 +38,10 @@ def ease_answers(exam, penalty):
     items = np.flatnonzero(taken.getnnz(axis=0))
     baselines = Baselines(log, exam.liked)
     baselines.learn(exam.start)
-    scores, answers = rivals.ease(penalty, taken[:, items].astype(np.float32)), []
+    taken = taken[:, items].astype(np.float32)
+    scores, answers = rivals.ease(taken, penalty, len(items)), []
     for case in exam.cases:
-        row, seen = scores(case.user), log.seen(case.user, case.moment)
+        row, seen = scores(taken[case.user].indices), log.seen(case.user, case.moment)
         candidates = np.flatnonzero((row > 1e-9) & ~np.isin(items, seen))
         top = items[candidates[np.argsort(-row[candidates], kind="stable")[:10]]]
         answers.append(np.append(top, baselines.recommend(RANKERS[1], np.append(seen, top), 10 - len(top))))

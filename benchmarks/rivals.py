@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-Scores = Callable[[int], np.ndarray]  # a user's score for every item; NaN or -inf for none
-
-EASE_MOST_ITEMS = 12_000
+Scores = Callable[[np.ndarray], np.ndarray]  # from a history's items to a score for every item
 
 
 def implicit_neighbours(name: str, neighbours: int, taken: sparse.csr_matrix) -> Scores:
@@ -17,12 +15,7 @@ def implicit_neighbours(name: str, neighbours: int, taken: sparse.csr_matrix) ->
 
     model = getattr(nearest_neighbours, f"{name}Recommender")(K=neighbours)
     model.fit(taken.astype(np.float64), show_progress=False)
-
-    def scores(user: int) -> np.ndarray:
-        items, values = model.recommend(user, taken[user].astype(np.float64), N=2 * taken[user].nnz + 100)
-        return _spread(items, values, taken.shape[1])
-
-    return scores
+    return lambda items: np.ones(len(items)) @ model.similarity[items]
 
 
 def implicit_als(taken: sparse.csr_matrix) -> Scores:
@@ -32,45 +25,50 @@ def implicit_als(taken: sparse.csr_matrix) -> Scores:
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(factors=64, regularization=0.05, random_state=0)
         model.fit(taken, show_progress=False)
-    return lambda user: model.item_factors @ model.user_factors[user]
 
-
-def lenskit_neighbours(name: str, taken: sparse.csr_matrix) -> Scores:
-    from lenskit.data import ItemList
-
-    pairs = taken.tocoo()
-    scorer, data = _lenskit(name, pd.DataFrame({"user_id": pairs.row, "item_id": pairs.col}), "implicit")
-    everything = ItemList(item_ids=data.items.ids(), vocabulary=data.items)
-
-    def scores(user: int) -> np.ndarray:
-        return _spread(everything.ids(), scorer(_query(data, user), everything).scores(), taken.shape[1])
+    def scores(items: np.ndarray) -> np.ndarray:
+        history = sparse.csr_matrix(
+            (np.ones(len(items), np.float32), items, [0, len(items)]), (1, taken.shape[1])
+        )
+        return model.item_factors @ model.recalculate_user(0, history)
 
     return scores
 
 
-def ease(regularization: float, taken: sparse.csr_matrix) -> Scores | None:
-    """Steck's closed form, with a dense item-by-item matrix; None where that is too large."""
-    if taken.shape[1] > EASE_MOST_ITEMS:
-        return None
-    gram = (taken.T @ taken).toarray()
+def ease(taken: sparse.csr_matrix, regularization: float = 200.0, most: int = 6_000) -> Scores:
+    """Steck's closed form, over the items with the most users if a dense matrix of all is too large."""
+    kept = np.argsort(-taken.getnnz(axis=0), kind="stable")[:most]
+    place = np.full(taken.shape[1], -1)
+    place[kept] = np.arange(len(kept))
+    gram = (taken[:, kept].T @ taken[:, kept]).toarray()
     gram[np.diag_indices_from(gram)] += regularization
     weights = linalg.inv(gram, overwrite_a=True, check_finite=False)
     weights /= -weights.diagonal().copy()
     np.fill_diagonal(weights, 0)
-    return lambda user: weights[taken[user].indices].sum(axis=0)
+    return lambda items: np.bincount(kept, weights[place[items[place[items] >= 0]]].sum(axis=0), len(place))
 
 
-RANKERS: dict[str, Callable[[sparse.csr_matrix], Scores | None]] = {
-    **{
-        f"implicit {name} K={neighbours}": partial(implicit_neighbours, name, neighbours)
-        for neighbours in (20, 100, 500)
-        for name in ("Cosine", "BM25", "TFIDF")
-    },
-    "implicit ALS": implicit_als,
-    "LensKit item-item": partial(lenskit_neighbours, "Item"),
-    "LensKit user-user": partial(lenskit_neighbours, "User"),
-    "EASE 100": partial(ease, 100.0),
-    "EASE 500": partial(ease, 500.0),
+def session_knn(taken: sparse.csr_matrix, neighbours: int = 100) -> Scores:
+    """The items of the histories that are most like this one, by cosine."""
+    by_item, norms = taken.T.tocsr(), np.sqrt(np.maximum(taken.getnnz(axis=1), 1))
+
+    def scores(items: np.ndarray) -> np.ndarray:
+        likeness = np.ones(len(items)) @ by_item[items] / norms
+        nearest = np.argpartition(-likeness, neighbours)[:neighbours]
+        return likeness[nearest] @ taken[nearest]
+
+    return scores
+
+
+BASELINES: dict[str, Callable[[sparse.csr_matrix], Scores]] = {
+    "cosine 20": partial(implicit_neighbours, "Cosine", 20),
+    "cosine 100": partial(implicit_neighbours, "Cosine", 100),
+    "BM25": partial(implicit_neighbours, "BM25", 20),
+}
+OTHERS: dict[str, Callable[[sparse.csr_matrix], Scores]] = {
+    "EASE": ease,
+    "ALS": implicit_als,
+    "session kNN": session_knn,
 }
 
 
@@ -121,9 +119,3 @@ def _query(data, user: int):
 
     known = data.users.number(user, missing=None) is not None
     return RecQuery(user_id=user, user_items=data.user_row(user) if known else ItemList([]))
-
-
-def _spread(items: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    scores = np.full(size, -np.inf)
-    scores[items] = values
-    return scores

@@ -81,6 +81,13 @@ def cell(events, dislike_below=3):
     return rated, activity, owned
 
 
+def first_activity(events):
+    """Of one user's events on one item, the time of the first that counts as activity."""
+    rated, kinds = cell(events)[0], ["cart", "view"] + ["purchase"] * (net_purchases(events) > 0)
+    times = [event["time"] for event in events if event["type"] in kinds and event.get("value", 1) > 0]
+    return min(times + ([rated[0]] if rated and rated[1] >= 3 else []), default=None)
+
+
 class Shop:
     """`x[user][item]`, `when[user][item]`, `p[user]` and `owned[user]` for one model's `values`."""
 

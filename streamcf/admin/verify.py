@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from streamcf.config.models import BASKET_LISTS
 from streamcf.errors import StoreError
+from streamcf.kernels.arrays import Array
+from streamcf.query.lists import Entries
 from streamcf.query.snapshot import Snapshot
 from streamcf.store.folder import Folder
 from streamcf.store.locks import Claim
@@ -68,6 +71,10 @@ def _comparable(view: View) -> dict[str, Holding | None]:
     return comparable
 
 
+def _entries(snapshot: Snapshot, name: str, items: Array) -> Entries:
+    return (snapshot.baskets(name) if name.endswith(BASKET_LISTS) else snapshot.lists(name)).entries(items)
+
+
 def _compare(
     stored: Snapshot,
     rebuilt: Snapshot,
@@ -81,16 +88,18 @@ def _compare(
     ]
     compared, ownership = 0, Ownership(stored.items.names)
     for name in stored.view.head.models.keys() | rebuilt.view.head.models.keys():
-        due = np.flatnonzero(ownership.mask(comparable.get(name))).astype(np.uint32)
+        model = name.partition("/")[0]
+        due = np.flatnonzero(ownership.mask(comparable.get(model))).astype(np.uint32)
         compared += len(due)
         for first in progress(range(0, len(due), 1024)):
             items = due[first : first + 1024]
-            mine, theirs = (snapshot.lists(name).entries(items) for snapshot in (stored, rebuilt))
+            mine, theirs = (_entries(snapshot, name, items) for snapshot in (stored, rebuilt))
             ours, others = [
                 items[side.source_item].astype(np.int64) << 32 | side.item for side in (mine, theirs)
             ]
             shared, here, there = np.intersect1d(ours, others, assume_unique=True, return_indices=True)
             apart = ~np.isclose(mine.weight[here], theirs.weight[there], rtol=1e-9, atol=1e-6)
+            apart = apart if apart.ndim == 1 else apart[:, 0] | apart[:, 1]
             for item in np.unique(
                 np.append(np.setxor1d(ours, others, assume_unique=True), shared[apart]) >> 32
             ):

@@ -1,5 +1,6 @@
 """The commands that read a store."""
 
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from streamcf.query import Recommender, Result
 
 _WRITER_STATES = {"running": "running", "stopped": "not running", "unresponsive": "dead or hung"}
+_UNFITTED = "starting weights, until there are enough events to fit it"
 
 model_option = click.option("--model", help="Which of the store's models answers.")
 count_option = click.option("-n", default=10, show_default=True, help="How many.")
@@ -23,6 +25,11 @@ list_options = together(
     click.option("--offset", default=0, help="Skip the first results."),
     click.option("--category", "categories", multiple=True, help="Only items in any of these."),
     click.option("--exclude", multiple=True, metavar="ITEM", help="Leave an item out."),
+    click.option("--where", multiple=True, metavar="NAME:VALUE", help="Also !NAME:VALUE and NAME:MIN..MAX."),
+    click.option("--pin", "pins", multiple=True, metavar="PLACE:ITEM", help="Give an item a place, from 1."),
+    click.option(
+        "--field", "fields", multiple=True, metavar="NAME", help="Add a catalogue field to the JSON."
+    ),
     click.option("--min-price", type=float),
     click.option("--max-price", type=float),
     click.option("--diversity", type=float, help="From 0 to 1: trade score for variety."),
@@ -40,7 +47,7 @@ list_options = together(
 def recommend(store: Path, as_json: bool, **query: Any) -> None:
     """Recommend for a user, a cart, or both."""
     with _open(store) as shop:
-        _show(shop, shop.recommend(**query), as_json)
+        _show(shop, shop.recommend(**_parsed(query)), as_json)
 
 
 @click.command()
@@ -49,7 +56,7 @@ def recommend(store: Path, as_json: bool, **query: Any) -> None:
 def similar(store: Path, as_json: bool, **query: Any) -> None:
     """List an item's neighbours."""
     with _open(store) as shop:
-        _show(shop, shop.similar(**query), as_json)
+        _show(shop, shop.similar(**_parsed(query)), as_json)
 
 
 @click.command()
@@ -97,14 +104,36 @@ def status(store: Path, as_json: bool) -> None:
     if as_json:
         return print_json(facts)
     lines = {name: f"{facts[name]:,}" for name in ("events", "rejected", "users", "items")}
+    if ordered := facts["catalogue"]["ordered"]:
+        known = facts["catalogue"]["known"]
+        lines["catalogue"] = f"knows {known:,} of {ordered:,} ordered items ({100 * known // ordered}%)"
     lines["writer"] = _WRITER_STATES[facts["writer"]]
     lines["waiting posts"] = f"{facts['waiting_posts']:,}"
     lines["lists"] = _freshness(facts)
     for name, model in facts["models"].items():
         recipe = ", ".join(model[key] for key in ("values", "similarity", "score"))
         lines[f"model {name}"] = f"{model['lists']:,} lists ({recipe})"
+        if "ranker" in model:
+            lines[f"ranker {name}"] = f"\n{'':17}".join(map(_fit_of, model["ranker"].items())) or _UNFITTED
     for name, value in (lines | facts["gauges"]).items():
         click.echo(f"{name:<16} {'unknown' if value is None else value}")
+
+
+def _fit_of(entry: tuple[str, dict[str, Any]]) -> str:
+    question, fit = entry
+    when = fit["fitted_at"] and time.strftime("fitted %Y-%m-%d %H:%M UTC", time.gmtime(fit["fitted_at"]))
+    gain = (
+        f"{fit['gain_over_trending']:.2f}x trending" if fit["gain_over_trending"] else "trending has no hits"
+    )
+    measure = f"NDCG@10 {fit['ndcg']:.3f} on {fit['held_out_cases']:,} held-out cases"
+    return f"{question}: {when or 'starting weights'}; {measure}, {gain}"
+
+
+def _parsed(query: dict[str, Any]) -> dict[str, Any]:
+    from streamcf.query.arguments import parse_pins
+    from streamcf.query.filters import parse_where
+
+    return query | {"where": parse_where(query["where"]), "pins": parse_pins(query["pins"])}
 
 
 def _freshness(facts: dict[str, Any]) -> str:

@@ -15,7 +15,13 @@ from streamcf.config.definitions import installed_definition
 from streamcf.config.http import HttpConfig
 from streamcf.config.kafka import KafkaConfig
 from streamcf.config.mappings import MappingConfig
-from streamcf.config.models import BUILT_IN_MODELS, Amount, ModelConfig, implied_signal
+from streamcf.config.models import (
+    BUILT_IN_MODELS,
+    Amount,
+    ModelConfig,
+    implied_signal,
+    with_built_in_activity,
+)
 from streamcf.config.plugins import is_plugin, load_plugin
 from streamcf.config.section import Duration, Section, seconds
 from streamcf.errors import ConfigError
@@ -104,6 +110,8 @@ def load_config(source: ConfigSource) -> dict[str, Any]:
 def parse_config(sections: Mapping[str, Any]) -> Config:
     """The configuration that the sections describe; an error names the key at fault."""
     sections = _with_named_signal(sections)
+    if isinstance(sections.get("models"), Mapping):
+        sections = {**sections, "models": with_built_in_activity(sections["models"])}
     # msgspec leaves a dict's keys out of its error paths, so named sections are checked one by one.
     for group, kind in (("models", ModelConfig), ("mappings", MappingConfig)):
         if isinstance(sections.get(group), Mapping):

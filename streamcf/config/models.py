@@ -1,6 +1,7 @@
 """The `[models.NAME]` sections."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import force_setattr
@@ -183,3 +184,50 @@ BUILT_IN_MODELS = {
     "activity": ModelConfig(signal="activity", score="blend"),
     "ratings": ModelConfig(signal="ratings", neighbors=300, k=30, shrinkage=25.0, prior=3.0),
 }
+
+# A blend keeps three more kinds of list, under its name and these endings, which no model's name can have.
+NEAR_LISTS, ORDER_LISTS, TEXT_LISTS = "/near", "/orders", "/text"
+BASKET_LISTS = NEAR_LISTS, ORDER_LISTS
+TEXT_MODEL = ModelConfig(similarity="content", score="sum", neighbors=40)
+
+
+def blends(models: Mapping[str, ModelConfig]) -> list[str]:
+    return [name for name, model in models.items() if model.score == "blend"]
+
+
+def default_model(models: Mapping[str, ModelConfig], predicting: bool) -> str:
+    """The model that answers a query which names none."""
+    signal = "ratings" if predicting else "activity"
+    return signal if signal in models else min(models, key=lambda each: models[each].signal != signal)
+
+
+def default_blend(models: Mapping[str, ModelConfig]) -> str | None:
+    """The model that answers the queries about orders, which only a blend can."""
+    usual = default_model(models, predicting=False)
+    return min(blends(models), key=lambda name: name != usual, default=None)
+
+
+def with_built_in_activity(models: Mapping[str, Any]) -> dict[str, Any]:
+    """An `activity` section without keys is the built-in model."""
+    return {
+        name: {"score": "blend"} if name == "activity" and keys == {} else keys
+        for name, keys in models.items()
+    }
+
+
+def describe_routing(models: Mapping[str, ModelConfig]) -> str:
+    """Which model answers which query, for whoever applies a configuration."""
+    lists, orders, ratings = default_model(models, False), default_blend(models), default_model(models, True)
+
+    def named(name: str) -> str:
+        return f"{name} ({models[name].similarity}, {models[name].score})"
+
+    lines = [
+        f"recommend, similar and rank are answered by {named(lists)}",
+        f"bought-together, buy-again and audience by {named(orders) if orders else 'no model'}",
+        f"predict by {named(ratings)}",
+    ]
+    advice = (
+        "" if orders == lists else " An empty [models.activity] section brings back the built-in ranking."
+    )
+    return f"Unless a query names a model, {'; '.join(lines)}.{advice}"

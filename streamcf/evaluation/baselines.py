@@ -9,14 +9,13 @@ from streamcf.kernels.arrays import Array
 RANKERS = ("(bestsellers)", "(trending)")  # no model's name has brackets
 PREDICTORS = ("(global mean)", "(item mean)")
 
-_HALF_LIFE = 7 * 86_400 * kinds.SECOND
-
 
 class Baselines:
-    """Bestsellers count an item's users. Trending halves each for every week since their last event on it."""
+    """Bestsellers count an item's users. Trending lets each fade from their last event on it."""
 
-    def __init__(self, log: EventLog, liked: Array) -> None:
+    def __init__(self, log: EventLog, liked: Array, half_life: int = 7 * kinds.DAY) -> None:
         self._log = log
+        self._half_life = half_life
         self._rows = np.flatnonzero(liked)
         self._previous = log.previous(self._rows)
         self._known = 0
@@ -31,10 +30,10 @@ class Baselines:
         fresh = slice(*np.searchsorted(self._rows, [self._known, known]))
         rows, previous = self._rows[fresh], self._previous[fresh]
         now = int(time[rows].max(initial=self._now))
-        self._trend *= np.exp2((self._now - now) / _HALF_LIFE)
+        self._trend *= np.exp2((self._now - now) / self._half_life)
         for sign, which in ((1, rows), (-1, previous[previous >= 0])):
             np.add.at(self.buyers, log.item[which], sign)
-            np.add.at(self._trend, log.item[which], sign * np.exp2((time[which] - now) / _HALF_LIFE))
+            np.add.at(self._trend, log.item[which], sign * np.exp2((time[which] - now) / self._half_life))
         rated = self._known + np.flatnonzero(log.events.kind[self._known : known] == kinds.RATING)
         np.add.at(self._ratings, log.item[rated], 1)
         np.add.at(self._rating_sums, log.item[rated], log.events.value[rated])

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamcf.config import Config, ConfigSource, load_config, parse_config
+from streamcf.config.models import blends
 from streamcf.errors import InputError
 from streamcf.evaluation import cases as questions
 from streamcf.evaluation import metrics
@@ -14,14 +15,16 @@ from streamcf.evaluation.baselines import PREDICTORS, RANKERS
 from streamcf.evaluation.cases import Case
 from streamcf.evaluation.log import EventLog
 from streamcf.evaluation.metrics import Estimate
+from streamcf.evaluation.orders import RULES, OrderExam
 from streamcf.evaluation.replay import Answers, Replay
 from streamcf.events import kinds
 from streamcf.events.parse import format_time
 from streamcf.kernels.arrays import Array
-from streamcf.model.values import middle_of_scale
+from streamcf.ledger.rating_scale import RatingTally, declared_scale
 
 _CASES = 20_000
 _STREAMED_CASES = 1_000  # each needs a compaction of its own
+_ORDER_CASES = 2_000
 _USE_RANDOM = "if the times say little, use --split random"
 
 
@@ -65,6 +68,11 @@ class AgedQuality(msgspec.Struct):
     ndcg: dict[str, Estimate]
 
 
+class OrderQuality(msgspec.Struct):
+    cases: int
+    ndcg: dict[str, Estimate]  # by model, and by simple rule
+
+
 class Evaluation(msgspec.Struct):
     method: Method
     train_events: int
@@ -75,6 +83,7 @@ class Evaluation(msgspec.Struct):
     ranking: dict[str, RankingQuality]
     ratings: dict[str, RatingQuality]
     freshness: list[AgedQuality]
+    orders: dict[str, OrderQuality] = {}  # by question
 
 
 class Exam:
@@ -88,8 +97,9 @@ class Exam:
             raise InputError(f"no events are left to learn from before the test period; {_USE_RANDOM}")
         ratings = log.events.value[: self.start][log.events.kind[: self.start] == kinds.RATING]
         scale = settings.events.rating_scale
-        guess = middle_of_scale(len(ratings), int(np.sum(ratings > 5)), int(np.sum(ratings > 10)))
-        self.liked = log.liked(sum(scale) / 2 if scale else guess)
+        tally = RatingTally()
+        tally.add(ratings)
+        self.liked = log.liked((declared_scale(*scale) if scale else tally.scale()).dislike_below)
         streaming = method.split == "stream"
         self.cases = self.draw(streaming)
         limit = method.limit(streaming)
@@ -155,6 +165,13 @@ def evaluate(
         age: replay.rank(cases, [*rankers, *RANKERS], method.n)
         for age, cases in (questions.aged(log, baskets, exam.start) if baskets else {}).items()
     }
+    blended = [name for name in rankers if name in blends(settings.active_models)]
+    orders = None
+    if blended and method.split == "time":
+        orders = OrderExam(
+            log, exam.start, _ORDER_CASES if method.cases is None else method.cases, method.seed
+        )
+    completions = replay.complete(orders.cases, exam.start, blended, method.n) if orders else {}
     replay.run(trial_config(settings, [*rankers, *raters]), progress)
 
     trained = int(np.searchsorted(log.interactions, exam.start))
@@ -169,6 +186,7 @@ def evaluate(
         ranking={name: _ranking_quality(exam, each, answers[RANKERS[1]]) for name, each in answers.items()},
         ratings={name: rating_quality(exam.errors(each), raters_of) for name, each in predictions.items()},
         freshness=[_aged_quality(exam, baskets, age, each) for age, each in by_age.items()],
+        orders=order_quality(orders, completions, method.n) if orders else {},
     )
 
 
@@ -187,12 +205,30 @@ def rating_quality(errors: Array, users: Array) -> RatingQuality:
     return RatingQuality(metrics.root_mean(errors**2, users), metrics.mean(np.abs(errors), users))
 
 
+def order_quality(
+    exam: OrderExam, answers: dict[str, dict[str, list[Array]]], n: int
+) -> dict[str, OrderQuality]:
+    """`answers` are the models', by question and model."""
+    found = {}
+    for question, cases in exam.cases.items():
+        if cases:
+            of_rules = {rule: [exam.answer(rule, case, n) for case in cases] for rule in RULES[question]}
+            users, ndcg = np.array([case.user for case in cases]), {}
+            for name, lists in (answers[question] | of_rules).items():
+                values = [
+                    metrics.accuracy(top, case.wanted, n)[0] for top, case in zip(lists, cases, strict=True)
+                ]
+                ndcg[name] = metrics.mean(np.array(values), users, most=1.0)
+            found[question] = OrderQuality(len(cases), ndcg)
+    return found
+
+
 def _ranking_quality(exam: Exam, answers: Answers, trending: Answers) -> RankingQuality:
     log, users = exam.log, users_of(exam.cases)
     accuracies = exam.accuracies(exam.cases, answers.items)
     ndcg, recall, hit_rate = (metrics.mean(row, users, most=1.0) for row in accuracies)
     known = slice(max(case.known for case in exam.cases))
-    about_item = (log.events.kind[known] <= kinds.LAST_INTERACTION) | (log.events.kind[known] == kinds.ITEM)
+    about_item = kinds.names_item(log.events.kind[known])
     return RankingQuality(
         ndcg,
         recall,

@@ -20,12 +20,12 @@ class EventLog:
     def __init__(self, events: Batch) -> None:
         self.events = events
         self.user, self.item = events.user.codes, events.item.codes
-        self.interactions = np.flatnonzero(events.kind <= kinds.LAST_INTERACTION)
+        self.interactions = np.flatnonzero(kinds.IS_INTERACTION[events.kind])
 
     @classmethod
     def in_time_order(cls, batches: Iterable[Batch]) -> "EventLog":
         parts = [batch for batch in batches if len(batch)]
-        if not any((part.kind <= kinds.LAST_INTERACTION).any() for part in parts):
+        if not any(kinds.IS_INTERACTION[part.kind].any() for part in parts):
             raise InputError("there are no ratings, purchases, carts or views to evaluate on")
         events = _joined(parts)
         # A catalogue without times describes the items from the start, but its stock is today's.
@@ -42,7 +42,7 @@ class EventLog:
         """The interactions in random order, all those of one user with one item together, after the rest."""
         _, pair = np.unique(self.pairs, return_inverse=True)
         place = np.random.default_rng(seed).permutation(pair.max() + 1)[pair]
-        place[self.events.kind > kinds.LAST_INTERACTION] = -1
+        place[~kinds.IS_INTERACTION[self.events.kind]] = -1
         return EventLog(self.events.take(np.argsort(place, kind="stable")))
 
     def head(self, rows: int) -> "EventLog":
@@ -70,15 +70,19 @@ class EventLog:
     def liked(self, dislike_below: float) -> Array:
         """A mask of the rows that show interest in an item."""
         kind, value = self.events.kind, self.events.value
-        acted = (kind >= kinds.PURCHASE) & (kind <= kinds.VIEW) & (value > 0)
+        acted = kinds.table_of(kinds.PURCHASE, kinds.CART, kinds.VIEW, kinds.CLICK)[kind] & (value > 0)
         mask: Array = acted | ((kind == kinds.RATING) & (value >= dislike_below))
         return mask
 
     def seen(self, user: int, known: int) -> Array:
         """The items that a user has any event on within the first `known` rows."""
+        return np.unique(self.item[self.rows_of(user, known)])
+
+    def rows_of(self, user: int, known: int) -> Array:
+        """A user's interactions within the first `known` rows."""
         bounds, rows = self._rows_by_user
         mine = rows[bounds[user] : bounds[user + 1]]
-        return np.unique(self.item[mine[: np.searchsorted(mine, known)]])
+        return mine[: np.searchsorted(mine, known)]
 
     @cached_property
     def first_rows(self) -> Array:
@@ -99,6 +103,13 @@ def _joined(batches: list[Batch]) -> Batch:
     return Batch(
         user=_united([batch.user for batch in batches]),
         item=_united([batch.item for batch in batches]),
+        columns={
+            name: _joined_column(batches, name)
+            for name in {name for each in batches for name in each.columns}
+        },
+        lead=np.concatenate(
+            [np.zeros(len(each), np.int64) if each.lead is None else each.lead for each in batches]
+        ),
         details={
             start + row: fields
             for start, batch in zip(starts, batches, strict=False)
@@ -106,6 +117,17 @@ def _joined(batches: list[Batch]) -> Batch:
         },
         **{name: np.concatenate([getattr(batch, name) for batch in batches]) for name in _COLUMNS},  # type: ignore[arg-type]
     )
+
+
+def _joined_column(batches: list[Batch], name: str) -> Ids | Array:
+    """An optional column, which some of the batches may lack."""
+    columns = [batch.columns.get(name) for batch in batches]
+    if any(isinstance(column, Ids) for column in columns):
+        blanks = [Ids(np.zeros(len(batch), np.int32), [""]) for batch in batches]
+        return _united(
+            [each if isinstance(each, Ids) else blank for each, blank in zip(columns, blanks, strict=True)]
+        )
+    return np.concatenate([batch.columns.get(name, np.full(len(batch), np.nan)) for batch in batches])
 
 
 def _united(columns: list[Ids]) -> Ids:

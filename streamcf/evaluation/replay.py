@@ -13,8 +13,10 @@ from tqdm import tqdm
 from streamcf.evaluation.baselines import PREDICTORS, RANKERS, Baselines
 from streamcf.evaluation.cases import Case, RatingCases
 from streamcf.evaluation.log import EventLog
+from streamcf.evaluation.orders import OrderCase
 from streamcf.kernels.arrays import Array
-from streamcf.query import Recommender
+from streamcf.query import Recommender, Result
+from streamcf.ranking.record import TOGETHER
 from streamcf.writer import Engine
 
 _BATCH_ROWS = 2_000_000
@@ -50,13 +52,40 @@ class Replay:
                     top = self._baselines.recommend(ranker, seen, n)
                 else:
                     results = shop.recommend(users[case.user], n=n, model=ranker, exclude=exclude)
-                    top = np.array([self._codes[result.item] for result in results], np.int64)
+                    top = self._coded(results)
                 answer.items[index] = top
                 answer.novelty[index] = self._baselines.surprise(top).sum() / max(len(top), 1)
 
         for index, case in enumerate(cases):
             self._booked[case.known].append(partial(ask, index))
         return answers
+
+    def complete(
+        self, cases: Mapping[str, list[OrderCase]], known: int, models: Sequence[str], n: int
+    ) -> dict[str, dict[str, list[Array]]]:
+        """By question about orders and by model, the answer to each case."""
+        answers: dict[str, dict[str, list[Array]]] = {
+            question: {name: [] for name in models} for question in cases
+        }
+        users, items = self._log.events.user.names, self._log.events.item.names
+
+        def ask(question: str, case: OrderCase, shop: Recommender) -> None:
+            cart = None if case.given is None else items[case.given]
+            for model, lists in answers[question].items():
+                if question == TOGETHER:
+                    results = shop.bought_together(cart, n, model=model)
+                else:
+                    results = shop.recommend(users[case.user], cart, n, model=model, buy_again=True)
+                lists.append(self._coded(results))
+
+        self._booked[known] += [
+            partial(ask, question, case) for question in cases for case in cases[question]
+        ]
+        return answers
+
+    def _coded(self, results: list[Result]) -> Array:
+        """A product that only its variants' events name has no code."""
+        return np.array([self._codes.get(result.item, -1) for result in results], np.int64)
 
     def predict(self, cases: RatingCases, predictors: Sequence[str]) -> dict[str, Array]:
         predictions = {predictor: np.zeros(len(cases.rows)) for predictor in predictors}

@@ -30,6 +30,11 @@ _MEANINGS = {
     "age": "How long the model had gone without new events when the customer came.",
     "(bestsellers)": "A baseline: the products with the most buyers.",
     "(trending)": "A baseline: the products with the most recent buyers.",
+    "(own most bought)": "A baseline: the products in the most of the customer's own orders.",
+    "(own recent)": "A baseline: the same, with an order's weight halved every 120 days.",
+    "(same-order counts)": "A baseline: the products in the most orders with the given one.",
+    "(same-order cosine)": "A baseline: the same, divided by the root of each product's orders.",
+    "(trending orders)": "A baseline: the products in the most recent orders.",
     "(global mean)": "A baseline: the mean of all ratings.",
     "(item mean)": "A baseline: the mean of the product's ratings.",
 }

@@ -5,8 +5,14 @@ from typing import NamedTuple
 
 from streamcf.evaluation.evaluate import Evaluation
 from streamcf.evaluation.metrics import Estimate
+from streamcf.ranking.record import CART, NEXT_ORDER, TOGETHER
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+_ORDER_TITLES = {
+    NEXT_ORDER: "The next order, repeats included",
+    CART: "The rest of an order, from the customer and one item",
+    TOGETHER: "The rest of an order, from one item",
+}
 
 
 class Table(NamedTuple):
@@ -38,8 +44,17 @@ def tables(evaluation: Evaluation) -> list[Table]:
     }
     ratings = {name: {"RMSE": each.rmse, "MAE": each.mae} for name, each in evaluation.ratings.items()}
     ages = {spell_age(each.age_seconds): each.ndcg for each in evaluation.freshness}
+    orders = (
+        (
+            f"{_ORDER_TITLES[question]} ({each.cases:,} orders)",
+            "ranker",
+            {name: {f"NDCG@{n}": ndcg} for name, ndcg in each.ndcg.items()},
+        )
+        for question, each in evaluation.orders.items()
+    )
     sections = (
         (f"Top {n} for returning users' new items ({evaluation.ranking_cases:,} {unit})", "ranker", ranking),
+        *orders,
         (f"Predictions of {evaluation.rating_cases:,} ratings", "predictor", ratings),
         (f"NDCG@{n} on the next basket, by the age of the model", "age", ages),
     )

@@ -25,7 +25,6 @@ NUMBERS = {name: number for number, name in enumerate(NAMES)}
 RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, FORGET, MERGE, TRUST, ITEM, ENDORSE, IMPRESSION, CLICK = range(
     len(NAMES)
 )
-LAST_INTERACTION = RETURN
 
 # Two kinds of stored row are not events.
 GUEST = 100  # filed under a merge's target, it names the user who was merged in

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcf.events.kinds import DAY, SECOND
-from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.arrays import Array, grown, offsets
 from streamcf.kernels.jit import kernel, njit_noalloc, prefetch
 from streamcf.ledger.cells import Cells
 
@@ -14,14 +14,18 @@ HALF_LIVES = tuple(1_024 * 86_400 * SECOND / 4**step for step in range(8))
 
 # A user counts mostly from their first event on an item: repeat buyers say little about who will try it next.
 _LATEST = 0.1
+_ESTABLISHED = 4  # items, from which a user who has neither bought nor rated counts in full
 # The sums follow a clock that goes back by up to this. Further back, rounding has drowned older events.
 MOST_SETBACK = DAY
 _WORTH_SORTING = 600  # cells; fewer are quicker to compare each with each
 
-# An item's row: its active users, and the sums of their strengths and of the squares; its raters and their
-# summed ratings; sum strength ln(1 + the items that the user had by then); the time at which the decayed sums
-# hold; then, per half-life, sum strength 2^(-age / it).
-USERS, STRENGTH, SQUARES, RATERS, RATING_TOTAL, PLACES, ANCHOR, DECAYED = range(8)
+# An item's row has these columns:
+#   USERS, STRENGTH, SQUARES   its active users, and the sums of their strengths and of the squares of those
+#   RATERS, RATING_TOTAL       its raters, and the sum of their ratings
+#   PLACES                     the sum of strength * ln(1 + the items that the user had by then)
+#   REPEATS                    the strength of the users who acted on it at more than one time
+#   ANCHOR, DECAYED...         a time, and for each half-life the sum of strength * 2^(-age / half-life) then
+USERS, STRENGTH, SQUARES, RATERS, RATING_TOTAL, PLACES, REPEATS, ANCHOR, DECAYED = range(9)
 COLUMNS = DECAYED + len(HALF_LIVES)
 
 
@@ -67,8 +71,11 @@ class _Counted(NamedTuple):
 
 
 def _counted(cells: Cells, trust: Array) -> _Counted:
-    """Distrusted users count for less."""
-    strength = cells.strength * np.repeat(np.minimum(trust, 1.0), np.diff(cells.bounds))
+    """Distrusted users count for less, and so do passers-by, whom anyone can make in numbers."""
+    lengths = np.diff(cells.bounds)
+    customer = np.diff(offsets(cells.owned)[cells.bounds]) > 0
+    standing = np.where(customer, 1.0, np.minimum(lengths / _ESTABLISHED, 1.0) ** 2)
+    strength = cells.strength * np.repeat(np.minimum(trust, 1.0) * standing, lengths)
     since, places = cells.active_since, _places(cells.bounds, cells.active_since)
     return _Counted(cells.bounds, cells.item, strength, since, cells.active_at, cells.rating, places)
 
@@ -127,6 +134,7 @@ def _count(table: Array, cells: _Counted, cell: int, sign: float, factors: Array
         if cells.since[cell] == time:
             _add(row, time, sign * strength, factors)
         else:
+            row[REPEATS] += sign * strength
             _add(row, time, sign * strength * _LATEST, factors)
             _add(row, cells.since[cell], sign * strength * (1 - _LATEST), factors)
         if row[USERS] == 0:

@@ -1,24 +1,29 @@
 """One named model: its statistics, its lists, and the per-item figures that readers apply to them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from streamcf.config.models import ModelConfig
+from streamcf.config.models import BASKET_LISTS, ORDER_LISTS, TEXT_MODEL, ModelConfig
 from streamcf.kernels.arrays import Array, grown
 from streamcf.kernels.ragged import Ragged
 from streamcf.kernels.threads import Threads
 from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order
 from streamcf.model import similarity
+from streamcf.model.basket_lists import BasketLists
+from streamcf.model.baskets import Sequences
 from streamcf.model.calibration import Calibration
 from streamcf.model.compactor import Compactor
-from streamcf.model.content import Content
+from streamcf.model.content import Content, RareWords
 from streamcf.model.learned.learner import Learner
 from streamcf.model.statistics import Statistics
 from streamcf.model.sums import WEIGHT, WEIGHTED_TOTAL
 from streamcf.model.values import Vectors, decay, statistic_values
 from streamcf.model.weights import PairInputs
+
+_BASKET_SHARE = 0.15  # of a model's memory for kept rows, for each kind of basket list
 
 
 class Model:
@@ -45,6 +50,7 @@ class Model:
             self.content.statistics if self.content and not config.content_weight else self.statistics
         )
         self._learner = Learner(config, self.statistics, threads) if config.similarity == "learned" else None
+        self.basket_lists: dict[str, BasketLists] = {}
         self._compactor = Compactor(
             config.neighbors, 3 if self.formula.regression else 1, self._pairs, threads
         )
@@ -57,15 +63,42 @@ class Model:
     def has_data(self) -> bool:
         return bool(self.statistics.entries or (self.content and self.content.texts))
 
+    def keep_basket_lists(self) -> None:
+        self.basket_lists = {
+            kind: BasketLists(self.statistics, self._threads, kind == ORDER_LISTS) for kind in BASKET_LISTS
+        }
+
+    def allow(self, budget_bytes: float) -> None:
+        """Share out the memory for kept rows. It changes speed, never results."""
+        for lists in self.basket_lists.values():
+            lists.allow(_BASKET_SHARE * budget_bytes)
+        self.statistics.allow((1 - _BASKET_SHARE * len(self.basket_lists)) * budget_bytes)
+
+    def describe(self, texts: Mapping[int, str]) -> None:
+        if self.content:
+            self.content.describe(texts)
+
     def begin_bulk(self, entries: int = 0, users: int = 0) -> None:
         for statistics in self._of_users:
             statistics.cover(users, 0)
             statistics.begin_bulk(entries)
+        for lists in self.basket_lists.values():
+            lists.start_afresh(entries)
 
-    def replace(self, users: Array, plain: Vectors, weights: Array, items: int, landmark: int) -> None:
-        """Give these users new `plain_values` and weights."""
+    def replace(
+        self,
+        users: Array,
+        plain: Vectors,
+        weights: Array,
+        items: int,
+        landmark: int,
+        sequences: Mapping[str, Sequences] = {},
+    ) -> None:
+        """Give these users new `plain_values` and weights, and new `sequences` if it keeps basket lists."""
         count, self._landmark = int(users.max(initial=-1)) + 1, landmark
         self.statistics.cover(count, items)
+        for kind, lists in self.basket_lists.items():
+            lists.replace(users, sequences[kind], weights)
         # Most users are in no model of ratings. Memory that is never written for them is never taken.
         concerned = np.flatnonzero(np.diff(plain.bounds) + self.statistics.matrix.length[users])
         if len(concerned) == 0:
@@ -84,6 +117,9 @@ class Model:
 
     def reweigh(self, weights: Array) -> None:
         """Give the first users these weights."""
+        if not np.array_equal(self.statistics.matrix.weight[: len(weights)], weights):
+            for lists in self.basket_lists.values():
+                lists.start_afresh()
         for statistics in self._of_users:
             statistics.reweigh(weights)
 
@@ -161,3 +197,8 @@ class Model:
             work = work[:items] + text.work[:items]
         factors = self.row_factor, self.column_factor
         return PairInputs(self.formula, pairs.matrix, text.matrix, pairs.kept, work, self._figures, *factors)
+
+
+def text_model(threads: Threads) -> Model:
+    """The text lists of a blend. It is given no users."""
+    return Model(TEXT_MODEL, threads, RareWords())

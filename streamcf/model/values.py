@@ -30,11 +30,6 @@ def restricted(bounds: Array, mask: Array, *columns: Array) -> tuple[Array, ...]
     return np.searchsorted(kept, bounds), *(column[kept] for column in columns)
 
 
-def middle_of_scale(ratings: int, above_5: int, above_10: int) -> float:
-    """The scale is 1-5, 0-10 or 0-100. It takes a tenth of the ratings to move it, not one stray."""
-    return 50.0 if 10 * above_10 > ratings else 5.0 if 10 * above_5 > ratings else 3.0
-
-
 def plain_values(cells: Cells, model: ModelConfig) -> Vectors:
     """The ratings, or the activity values, before any centring, decay or normalisation."""
     if model.signal == "ratings":

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable
-from heapq import merge
-from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.topk import PRECISION, place
 from streamcf.query.arguments import item_numbers, number
-from streamcf.query.blend import Blend
+from streamcf.query.blend import Blend, Question
 from streamcf.query.choice import Rules
 from streamcf.query.diversity import POOL, diversified
 from streamcf.query.fading import faded, recent_shares
@@ -19,12 +17,20 @@ from streamcf.query.predicting import OrdRec, Predictor
 from streamcf.query.results import Reason, Result
 from streamcf.query.scorers import Scorer
 from streamcf.query.snapshot import Snapshot
-from streamcf.query.users import Profile, profile_of
+from streamcf.ranking.candidates import BOUGHT
+from streamcf.ranking.inputs import Profile, with_cart
+from streamcf.ranking.record import NEW_ITEMS
 
 Explainer = Callable[[list[int], list[float]], list[tuple[Array, Array]]]
 
-_FROM_NEIGHBORS = repeat("neighbors")
-_NO_TRENDING: set[int] = set()
+_SOURCES = "trending", "neighbors"  # by whether the profile speaks for the item
+
+
+class _Choice(NamedTuple):
+    """Items in order, from the top of the first page."""
+
+    items: list[int]
+    scores: list[float]
 
 
 class Page(NamedTuple):
@@ -34,31 +40,39 @@ class Page(NamedTuple):
     diversity: float | None
 
 
-def with_cart(snapshot: Snapshot, scorer: Scorer, profile: Profile, cart: Array) -> Profile:
+def cart_profile(snapshot: Snapshot, model: ModelConfig, profile: Profile, cart: Array) -> Profile:
     """The profile with a cart's items, as if bought (or given the top rating) just now."""
     overview = snapshot.view.head.overview
-    bought = math.log(2) if scorer.model.values == "log-count" else 1.0
-    value = overview.highest_rating if scorer.model.signal == "ratings" else bought
-    items = np.union1d(profile.item, cart)
-    values, times = np.full(len(items), value), np.empty(len(items), np.int64)
-    held = np.searchsorted(items, profile.item)
-    values[held], times[held] = profile.value, profile.time
-    times[np.searchsorted(items, cart)] = profile.time.max(initial=overview.now)
-    return profile_of(items, values, times)
+    bought = math.log(2) if model.values == "log-count" else 1.0
+    return with_cart(
+        profile, cart, overview.highest_rating if model.signal == "ratings" else bought, overview.now
+    )
+
+
+def blended(blend: Blend, question: Question, rules: Rules, page: Page) -> list[Result]:
+    """The candidates by score, and after them the other items with votes, by those."""
+    snapshot = blend.snapshot
+    count, choice = _count(snapshot, blend.name, page), _Choice([], [])
+    if len(question.profile.item) and count:
+        blend.ask(question)
+        items = blend.candidates(rules)
+        choice = _Choice(*snapshot.chooser.best(items, blend.scores(items), rules, count))
+        if len(choice.items) < count:
+            more, keys = snapshot.chooser.best(*blend.runners_up(), rules, count - len(choice.items))
+            choice = _Choice(choice.items + more, choice.scores + _below(keys, choice.scores))
+    results = _results(snapshot, blend.name, choice, page, blend.reasons, blend.has_votes)
+    return results if question.among == BOUGHT else results + _filling(snapshot, choice, rules, page)
 
 
 def recommend(snapshot: Snapshot, scorer: Scorer, profile: Profile, rules: Rules, page: Page) -> list[Result]:
-    items, scores = scorer.score(profile)
-    blend = scorer if isinstance(scorer, Blend) and len(items) and scorer.trend_weight else None
-
     def reasons(chosen: list[int], _: list[float]) -> list[tuple[Array, Array]]:
         found = scorer.reasons(profile, chosen)
-        if scorer.model.half_life is None or blend:
+        if scorer.model.half_life is None:
             return found
         shares = recent_shares(snapshot, scorer.name, np.array(chosen, np.uint32))
         return [(by, parts * share) for (by, parts), share in zip(found, shares, strict=True)]
 
-    results = _results(snapshot, scorer.name, items, scores, rules, page, reasons, blend)
+    results = _best(snapshot, scorer.name, *scorer.score(profile), rules, page, reasons)
     if isinstance(scorer, OrdRec):
         scored = [result for result in results if result.source == "neighbors"]
         numbers = np.array([snapshot.items.numbers[result.item] for result in scored], np.uint32)
@@ -75,11 +89,21 @@ def similar(snapshot: Snapshot, model: str, given: Array, rules: Rules, page: Pa
     def reasons(_: list[int], weights: list[float]) -> list[tuple[Array, Array]]:
         return [(given, np.array([weight])) for weight in weights]
 
-    return _results(snapshot, model, items, scores, rules, page, reasons)
+    return _best(snapshot, model, items, scores, rules, page, reasons)
 
 
-def predict(snapshot: Snapshot, scorer: Scorer, profile: Profile, item: str, explain: bool) -> Result:
+def predict(snapshot: Snapshot, scorer: Scorer | Blend, profile: Profile, item: str, explain: bool) -> Result:
     known = item_numbers(snapshot, item, "item")
+    if isinstance(scorer, Blend):
+        if len(known) == 0:
+            return Result(item, 0.0, "trending", [] if explain else None)
+        scorer.ask(Question(NEW_ITEMS, profile))
+        choice = _Choice(known.tolist(), scorer.scores(known).tolist())
+        result = _results(
+            snapshot, scorer.name, choice, Page(0, 1, explain, 0), scorer.reasons, scorer.has_votes
+        )[0]
+        result.item = item
+        return result
     if isinstance(scorer, Predictor):
         scores = scorer.estimate(profile, known)
     else:
@@ -99,7 +123,16 @@ def predict(snapshot: Snapshot, scorer: Scorer, profile: Profile, item: str, exp
     return result
 
 
-def _results(
+def _diversity(snapshot: Snapshot, model: str, page: Page) -> float:
+    asked = page.diversity
+    return snapshot.models[model].diversity if asked is None else number(asked, "diversity", 0, 1)
+
+
+def _count(snapshot: Snapshot, model: str, page: Page) -> int:
+    return max(page.end, POOL) if _diversity(snapshot, model, page) else page.end
+
+
+def _best(
     snapshot: Snapshot,
     model: str,
     items: Array,
@@ -107,58 +140,57 @@ def _results(
     rules: Rules,
     page: Page,
     explainer: Explainer,
-    blend: Blend | None = None,
 ) -> list[Result]:
-    """Under a `blend`, other items compete by their trend; else they only fill."""
-    config = snapshot.models[model]
-    diversity = config.diversity if page.diversity is None else number(page.diversity, "diversity", 0, 1)
-    if config.half_life is not None and not blend:  # a blend follows demand already
+    if snapshot.models[model].half_life is not None:
         scores = faded(scores, recent_shares(snapshot, model, items))
-    count, trending = max(page.end, POOL) if diversity else page.end, _NO_TRENDING
-    chosen, values = snapshot.chooser.best(items, scores, rules, count)
-    if blend and count:
-        chosen, values, trending = _with_trending(snapshot, rules, chosen, values, count, blend)
-    if diversity and chosen:
-        order = diversified(snapshot.lists(model), chosen, values, diversity)[: page.end]
-        chosen, values = [chosen[at] for at in order], [values[at] for at in order]
-    name_of, first = snapshot.items.names.__getitem__, page.offset
-    results = list(map(Result, map(name_of, chosen[first:]), values[first:], _FROM_NEIGHBORS))
-    for result, item in zip(results, chosen[first:], strict=True) if trending else ():
-        result.source = "trending" if item in trending else result.source
+    choice = _Choice(*snapshot.chooser.best(items, scores, rules, _count(snapshot, model, page)))
+    return _results(snapshot, model, choice, page, explainer) + _filling(snapshot, choice, rules, page)
+
+
+def _results(
+    snapshot: Snapshot,
+    model: str,
+    choice: _Choice,
+    page: Page,
+    explainer: Explainer,
+    has_votes: Callable[[list[int]], list[bool]] = lambda items: [True] * len(items),
+) -> list[Result]:
+    """The page's part of the choice."""
+    items, scores = choice
+    if items and (diversity := _diversity(snapshot, model, page)):
+        order = diversified(snapshot.lists(model), items, scores, diversity)
+        items, scores = [items[at] for at in order], [scores[at] for at in order]
+    items, scores = items[page.offset : page.end], scores[page.offset : page.end]
+    if not items:
+        return []
+    names, sources = map(snapshot.items.names.__getitem__, items), map(_SOURCES.__getitem__, has_votes(items))
+    results = list(map(Result, names, scores, sources))
     if page.explain:
-        for result, reasons in zip(results, explainer(chosen[first:], values[first:]), strict=True):
+        for result, reasons in zip(results, explainer(items, scores), strict=True):
             result.because = _spelled(snapshot, *reasons)
-    if len(chosen) < page.end:
-        filling, shares = _trending(snapshot, rules, chosen, page.end - len(chosen))
-        for item, share in list(zip(filling, shares, strict=True))[max(first - len(chosen), 0) :]:
-            results.append(Result(name_of(item), share, "trending", [] if page.explain else None))
     return results
 
 
-def _with_trending(
-    snapshot: Snapshot, rules: Rules, chosen: list[int], values: list[float], count: int, blend: Blend
-) -> tuple[list[int], list[float], set[int]]:
-    """The first `count` of the chosen and the trending items together, and the trending ones.
+def _filling(snapshot: Snapshot, choice: _Choice, rules: Rules, page: Page) -> list[Result]:
+    """The trending items that fill the rest of the page."""
+    missing = page.end - len(choice.items)
+    if missing <= 0:
+        return []
+    items, shares = _trending(snapshot, rules, choice.items, missing)
+    filling = list(zip(items, _below(shares, choice.scores), strict=True))
+    return [
+        Result(snapshot.items.names[item], score, "trending", [] if page.explain else None)
+        for item, score in filling[max(page.offset - len(choice.items), 0) :]
+    ]
 
-    A scored item that was not chosen cannot come back here: its trend alone is no more than its score.
-    """
-    full = len(chosen) == count and len(rules.boosts) == 0
-    bar = values[-1] - 2 / PRECISION if full else 0.0  # what is below cannot even tie
-    if full and bar >= blend.rival:
-        return chosen, values, _NO_TRENDING
-    top = blend.trend_weight * snapshot.trends.top_share
-    rivals = snapshot.trends.above(bar / top) if full else None
-    found = snapshot.chooser.best(*rivals, rules, count) if rivals else _trending(snapshot, rules, [], count)
-    taken = set(chosen)
-    others = {item: top * score for item, score in zip(*found, strict=True) if item not in taken}
-    if not others:
-        return chosen, values, set()
-    names = snapshot.items.names
-    both = merge(
-        zip(chosen, values, strict=True), others.items(), key=lambda each: place(each[1], names[each[0]])
-    )
-    merged = dict(islice(both, count))
-    return list(merged), list(merged.values()), set(others)
+
+def _below(scores: list[float], others: list[float]) -> list[float]:
+    """Falling scores that are not negative, lowered if need be so that none reaches any of the others."""
+    if not scores or not others or scores[0] < others[-1]:
+        return scores
+    if others[-1] > 0:
+        return [score * (others[-1] / 2 / scores[0]) for score in scores]
+    return [score - scores[0] + others[-1] - 1 for score in scores]
 
 
 def _trending(
@@ -166,6 +198,8 @@ def _trending(
 ) -> tuple[list[int], list[float]]:
     if chosen:
         rules = rules._replace(excluded=np.append(rules.excluded, np.array(chosen, np.uint32)))
+    if (few := snapshot.catalogue.few_allowed(rules.allowed)) is not None:
+        return snapshot.chooser.best(few, snapshot.trends.scores[few], rules, count)
     if len(rules.boosts) == 0:
         found = snapshot.chooser.best(*snapshot.trends.head, rules, count)
         if len(found[0]) == count:

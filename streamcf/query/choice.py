@@ -7,8 +7,8 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.kernels.topk import PRECISION, Order, Workspace, sort_chosen, strongest, workspace
+from streamcf.ranking.inputs import NO_ITEMS as NO_ITEMS
 
-NO_ITEMS = np.zeros(0, np.uint32)
 NO_BOOSTS = np.zeros(0)
 
 

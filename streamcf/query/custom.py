@@ -9,12 +9,11 @@ from streamcf.config.plugins import load_plugin
 from streamcf.errors import ConfigError
 from streamcf.events.kinds import SECOND
 from streamcf.kernels.arrays import Array
-from streamcf.ledger.catalogue import values_of
 from streamcf.query import browse
 from streamcf.query.arguments import item_numbers
 from streamcf.query.choice import NO_ITEMS
 from streamcf.query.snapshot import Snapshot
-from streamcf.query.users import Profile
+from streamcf.ranking.inputs import Profile
 
 
 class Evidence:
@@ -37,7 +36,7 @@ class Evidence:
     def describe(self, item: str) -> dict[str, Any]:
         """An item's catalogue fields."""
         number = self._snapshot.items.numbers.get(item)
-        return {} if number is None else values_of(self._snapshot.view.catalogue_entry(number))
+        return {} if number is None else self._snapshot.catalogue.describe(number, self._snapshot.items)
 
 
 class Custom:

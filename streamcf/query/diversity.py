@@ -4,7 +4,8 @@ import numpy as np
 
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc
-from streamcf.query.lists import COUNT, START, Cached, ListCache
+from streamcf.query.lists import Cached, ListCache
+from streamcf.ranking.inputs import COUNT, START
 
 POOL = 100  # always the same first results are reranked, so that pages stay disjoint
 

@@ -6,16 +6,17 @@ import numpy as np
 
 from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array, grown, offsets
-from streamcf.kernels.jit import njit_noalloc
+from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.kernels.ragged import Ragged, copy_runs
 from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order, Workspace, level, strongest, workspace
+from streamcf.ranking.inputs import COUNT, START
 from streamcf.store import layout, lists
 from streamcf.store.records import Records, Table
 
 _MOST_ENTRIES = 16_000_000  # about 320 MB; beyond it the cache starts again
 
-# An item's row in `Cached.state`.
-START, LENGTH, COUNT, STAMP = range(4)
+# An item's row in `Cached.state` has `START` and `COUNT`, and then these.
+LENGTH, STAMP = 2, 3
 
 
 class Cached(NamedTuple):
@@ -64,7 +65,7 @@ class ListCache:
 
     def require(self, items: Array) -> Cached:
         """The cache, with these distinct items' lists fetched and weighed."""
-        while weigh(self.cached, items, self.work):
+        while _WEIGH.call(self.cached, items, self.work):
             if self._held > _MOST_ENTRIES:
                 self._clear()
                 self._expose()
@@ -187,3 +188,6 @@ def weigh(cached: Cached, source_items: Array, work: Workspace) -> bool:
             weights[entry] *= cached.scale
         cached.state[source_item, COUNT], cached.state[source_item, STAMP] = count, cached.stamp
     return False
+
+
+_WEIGH = Direct(weigh)

@@ -7,10 +7,10 @@ from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.kernels.topk import Workspace
 from streamcf.model import estimates
 from streamcf.model.ordinal import Link
-from streamcf.query.lists import COUNT, STAMP, START, Cached, ListCache, weigh
+from streamcf.query.lists import STAMP, Cached, ListCache, weigh
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.summing import Merger
-from streamcf.query.users import Profile
+from streamcf.ranking.inputs import COUNT, START, Profile
 from streamcf.store.layout import MEAN
 
 _AT_A_TIME = 8192  # candidates, so that their lists fit the cache

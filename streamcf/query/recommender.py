@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, Self, Unpack
 
@@ -12,18 +13,22 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streamcf.config import Config
-from streamcf.errors import StoreError
+from streamcf.config.models import default_blend
+from streamcf.errors import InputError, StoreError
 from streamcf.events.batch import Rejection
 from streamcf.kernels.arrays import Array
-from streamcf.ledger.catalogue import values_of
-from streamcf.query import answers, browse, user_data
+from streamcf.query import answers, browse, presenting, user_data
 from streamcf.query.answers import Page
 from streamcf.query.arguments import Id, Ids, Options, item_numbers, one_id, page_end, rules_of
+from streamcf.query.blend import Blend, Question
 from streamcf.query.choice import NO_ITEMS
 from streamcf.query.results import Result, Rule
 from streamcf.query.scorers import Scorer, scorer_of
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.users import UserProfile
+from streamcf.ranking.candidates import BOUGHT, ORDERED_WITH, VOTED
+from streamcf.ranking.inputs import NO_PROFILE
+from streamcf.ranking.record import CART, NEW_ITEMS, NEXT_ORDER, TOGETHER
 from streamcf.store.folder import Folder
 from streamcf.store.layout import FORMAT
 from streamcf.store.view import View
@@ -42,7 +47,7 @@ class Recommender:
             ensure_upgraded(Folder(store))
         self._view = View(store)
         self._snapshot: Snapshot | None = None
-        self._scorers: dict[tuple[str | None, bool], Scorer] = {}
+        self._scorers: dict[tuple[str | None, bool], Scorer | Blend] = {}
         self._closed = False
         threading.Thread(target=_release_old_files, args=(weakref.ref(self),), daemon=True).start()
 
@@ -67,16 +72,63 @@ class Recommender:
         with self._lock:
             snapshot = self._fresh()
             scorer, user_profile = self._scorer(snapshot, model), self._user_profile(snapshot, user)
-            profile, excluded = (
-                user_profile.profile(scorer.model),
-                NO_ITEMS if buy_again else user_profile.owned,
-            )
-            if items is not None and len(cart := item_numbers(snapshot, items, "an item")):
-                profile, excluded = (
-                    answers.with_cart(snapshot, scorer, profile, cart),
-                    np.append(excluded, cart),
+            cart = NO_ITEMS if items is None else item_numbers(snapshot, items, "an item")
+            profile = user_profile.profile(scorer.model)
+            kind = (CART if len(profile.item) else TOGETHER) if len(cart) else NEXT_ORDER
+            excluded = NO_ITEMS if buy_again else user_profile.owned
+            if len(cart):
+                profile = answers.cart_profile(snapshot, scorer.model, profile, cart)
+                excluded = np.append(excluded, cart)
+            if not isinstance(scorer, Blend):
+                rank = partial(answers.recommend, snapshot, scorer, profile)
+            elif len(cart) or buy_again:
+                rank = partial(
+                    answers.blended, scorer, Question(kind, profile, user_profile.purchases, cart, VOTED)
                 )
-            return answers.recommend(snapshot, scorer, profile, rules_of(snapshot, options, excluded), page)
+            else:
+                rank = partial(answers.blended, scorer, Question(NEW_ITEMS, profile))
+            return presenting.answer(snapshot, options, excluded, page, rank)
+
+    def bought_together(
+        self,
+        items: Ids,
+        n: int = 10,
+        *,
+        model: str | None = None,
+        offset: int = 0,
+        explain: bool = False,
+        diversity: float | None = None,
+        **options: Unpack[Options],
+    ) -> list[Result]:
+        """What is in the same orders as these items; what is trending fills the rest."""
+        page = Page(offset, page_end(n, offset), explain, diversity)
+        with self._lock:
+            snapshot = self._fresh()
+            blend, cart = self._blend(snapshot, model), item_numbers(snapshot, items, "an item")
+            profile = answers.cart_profile(snapshot, blend.model, NO_PROFILE, cart)
+            question = Question(TOGETHER, profile, cart=cart, among=ORDERED_WITH)
+            return presenting.answer(snapshot, options, cart, page, partial(answers.blended, blend, question))
+
+    def buy_again(
+        self,
+        user: Id,
+        n: int = 10,
+        *,
+        model: str | None = None,
+        offset: int = 0,
+        explain: bool = False,
+        diversity: float | None = None,
+        **options: Unpack[Options],
+    ) -> list[Result]:
+        """Only items that the user has bought and kept, those most likely in their next order first."""
+        page = Page(offset, page_end(n, offset), explain, diversity)
+        with self._lock:
+            snapshot = self._fresh()
+            blend, known = self._blend(snapshot, model), self._user_profile(snapshot, one_id(user, "user"))
+            question = Question(NEXT_ORDER, known.profile(blend.model), known.purchases, among=BOUGHT)
+            return presenting.answer(
+                snapshot, options, NO_ITEMS, page, partial(answers.blended, blend, question)
+            )
 
     def similar(
         self,
@@ -94,9 +146,8 @@ class Recommender:
         with self._lock:
             snapshot = self._fresh()
             given = self._item(snapshot, item)
-            return answers.similar(
-                snapshot, snapshot.model_name(model), given, rules_of(snapshot, options, given), page
-            )
+            rank = partial(answers.similar, snapshot, snapshot.model_name(model), given)
+            return presenting.answer(snapshot, options, given, page, rank)
 
     def predict(self, user: Id, item: Id, *, model: str | None = None, explain: bool = False) -> Result:
         """The user's rating of the item; a mean if the neighbours say nothing."""
@@ -142,10 +193,9 @@ class Recommender:
             return len(self._item(self._fresh(), item)) > 0
 
     def describe(self, item: Id) -> dict[str, Any]:
-        """An item's catalogue fields."""
+        """An item's catalogue fields. Those of a variant or an alias name its product as `group`."""
         with self._lock:
-            numbers = self._item(self._fresh(), item).tolist()
-            return values_of(self._view.catalogue_entry(numbers[0])) if numbers else {}
+            return presenting.describe(self._fresh(), one_id(item, "item"))
 
     def search(self, text: str, n: int = 10) -> list[str]:
         """The items whose id or title holds every word of `text`, those in demand first."""
@@ -158,8 +208,9 @@ class Recommender:
             return browse.users(self._fresh())
 
     def items(self) -> list[str]:
+        """The products: all known items but variants and aliases."""
         with self._lock:
-            return sorted(self._fresh().items.names)
+            return presenting.product_ids(self._fresh())
 
     def rejected(self, n: int = 100) -> list[Rejection]:
         """The latest rejected events, newest first."""
@@ -209,11 +260,20 @@ class Recommender:
                 self._fresh()
         return not self._closed
 
-    def _scorer(self, snapshot: Snapshot, model: str | None, predicting: bool = False) -> Scorer:
+    def _scorer(self, snapshot: Snapshot, model: str | None, predicting: bool = False) -> Scorer | Blend:
         scorer = self._scorers.get((model, predicting))
         if scorer is None:
             scorer = self._scorers[model, predicting] = scorer_of(
                 snapshot, snapshot.model_name(model, predicting)
+            )
+        return scorer
+
+    def _blend(self, snapshot: Snapshot, model: str | None) -> Blend:
+        name = model or default_blend(snapshot.models)
+        scorer = self._scorer(snapshot, name)
+        if not isinstance(scorer, Blend):
+            raise InputError(
+                f'this query needs a model with `score = "blend"`, and {scorer.name!r} is not one'
             )
         return scorer
 

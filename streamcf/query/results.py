@@ -1,5 +1,7 @@
 """What queries answer."""
 
+from typing import Any
+
 from msgspec import Struct
 
 
@@ -16,6 +18,7 @@ class Result(Struct, omit_defaults=True, gc=False):
     source: str  # "neighbors", or the fallback that gave it
     because: list[Reason] | None = None
     probabilities: dict[float, float] | None = None  # by rating level
+    fields: dict[str, Any] | None = None  # those of the catalogue that were asked for
 
 
 class Rule(Struct, gc=False):

@@ -10,7 +10,7 @@ from streamcf.query.custom import Custom
 from streamcf.query.predicting import OrdRec, Predictor
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.summing import Sum
-from streamcf.query.users import Profile
+from streamcf.ranking.inputs import Profile
 
 
 class Scorer(Protocol):
@@ -26,12 +26,13 @@ class Scorer(Protocol):
 
 _SCORERS: dict[str, Callable[[Snapshot, str], Scorer]] = {
     "sum": Sum,
-    "blend": Blend,
     "weighted-average": Predictor,
     "regression": Predictor,
     "ordrec": OrdRec,
 }
 
 
-def scorer_of(snapshot: Snapshot, name: str) -> Scorer:
+def scorer_of(snapshot: Snapshot, name: str) -> Scorer | Blend:
+    if snapshot.models[name].score == "blend":
+        return Blend(snapshot, name)
     return _SCORERS.get(snapshot.models[name].score, Custom)(snapshot, name)

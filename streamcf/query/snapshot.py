@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from streamcf.config.models import BASKET_LISTS, TEXT_LISTS, TEXT_MODEL, blends, default_model
 from streamcf.errors import InputError
 from streamcf.kernels.arrays import grown
 from streamcf.ledger.items import ItemNames
 from streamcf.model import demand
+from streamcf.query.basket_cache import BasketCache
 from streamcf.query.catalogue import CatalogueIndex
 from streamcf.query.choice import Chooser
 from streamcf.query.lists import ListCache
@@ -28,6 +30,13 @@ class Snapshot:
         self.profiles = UserProfiles(view, self.config.events, self.catalogue)
         self._item_position = 0
         self._caches = {name: ListCache(name, model) for name, model in self.config.active_models.items()}
+        self._caches |= {
+            name + TEXT_LISTS: ListCache(name + TEXT_LISTS, TEXT_MODEL) for name in blends(self.models)
+        }
+        self._baskets = {
+            name + kind: BasketCache(name + kind) for name in blends(self.models) for kind in BASKET_LISTS
+        }
+        self.follows = 0
         self._demand = Table(layout.DEMAND, demand.COLUMNS)
         self._trends: Trends | None = None
         self._trends_of = -1  # a compaction
@@ -42,12 +51,21 @@ class Snapshot:
         if self.catalogue.follow() and self._trends:
             self._trends.relist()
         self._current: dict[str, ListCache] = {}
+        self._current_baskets: dict[str, BasketCache] = {}
+        self.follows += 1
 
     def lists(self, model: str) -> ListCache:
         cache = self._current.get(model)
         if cache is None:
             cache = self._current[model] = self._caches[model]
             cache.follow(self.view, self.items.ranks)
+        return cache
+
+    def baskets(self, name: str) -> BasketCache:
+        cache = self._current_baskets.get(name)
+        if cache is None:
+            cache = self._current_baskets[name] = self._baskets[name]
+            cache.follow(self.view)
         return cache
 
     @property
@@ -73,8 +91,7 @@ class Snapshot:
             raise InputError("this store is a builder's and has only its share of the lists; ask a replica")
         models = self.config.active_models
         if name is None:
-            signal = "ratings" if predicting else "activity"
-            return signal if signal in models else min(models, key=lambda each: models[each].signal != signal)
+            return default_model(models, predicting)
         if not isinstance(name, str) or name not in models:
             raise InputError(f"there is no model {name!r}; the store has {', '.join(models)}")
         return name

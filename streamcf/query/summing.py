@@ -7,9 +7,9 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc, prefetch, signed
 from streamcf.kernels.topk import Workspace, shortlist
-from streamcf.query.lists import COUNT, START, Cached, Entries, ListCache, weigh
+from streamcf.query.lists import Cached, Entries, ListCache, weigh
 from streamcf.query.snapshot import Snapshot
-from streamcf.query.users import Profile
+from streamcf.ranking.inputs import COUNT, START, Profile
 
 
 class Tally(NamedTuple):
@@ -58,12 +58,9 @@ class Sum:
         source_item, item, weight = self._counted(profile)
         return [(profile.item[source_item[item == each]], weight[item == each]) for each in items]
 
-    def _entries(self, profile: Profile) -> Entries:
-        return self.snapshot.lists(self.name).entries(profile.item)
-
     def _counted(self, profile: Profile) -> Entries:
         """The entries of the profile's lists, less those beyond each candidate's k largest."""
-        entries = self._entries(profile)
+        entries = self.snapshot.lists(self.name).entries(profile.item)
         if not self.model.k:
             return entries
         order = np.lexsort((-entries.weight, entries.item))
@@ -77,12 +74,12 @@ def _merge(cached: Cached, source_items: Array, work: Workspace, tally: Tally) -
     """Gives how many items it scored, or -1 if a list has to be fetched first."""
     if weigh(cached, source_items, work):
         return -1
-    return collect(tally, add_lists(cached, source_items, tally.score[:0], tally.score[:0], tally))
+    return _collect(tally, _add_lists(cached, source_items, tally))
 
 
 @njit_noalloc
-def add_lists(cached: Cached, source_items: Array, factors: Array, floors: Array, tally: Tally) -> int:
-    """Tally factor * (weight - floor) > 0, or else the weights, over weighed lists; gives how many items."""
+def _add_lists(cached: Cached, source_items: Array, tally: Tally) -> int:
+    """Add up the weights of weighed lists; gives how many items have any."""
     totals, touched, _ = tally
     # With many entries it is quicker to look over all totals afterwards than to note which were touched.
     found, crowded = np.uint64(0), 3 * len(source_items) * min(cached.wanted, 100) > len(totals)
@@ -94,21 +91,19 @@ def add_lists(cached: Cached, source_items: Array, factors: Array, floors: Array
             cached.state[source_item, START] + cached.state[source_item, COUNT],
         )
         items, weights = cached.item[span], cached.weight[span]
-        factor = max(factors[index], 1e-200) if len(factors) else 1.0
-        floor = floors[index] if len(floors) else 0.0
         if crowded:
             for entry in range(len(items)):
-                totals[items[entry]] += factor * (weights[entry] - floor)
+                totals[items[entry]] += weights[entry]
         else:
             for entry in range(len(items)):
                 item, total = items[entry], totals[items[entry]]
-                touched[found], totals[item] = item, total + factor * (weights[entry] - floor)
+                touched[found], totals[item] = item, total + weights[entry]
                 found += np.uint64(total == 0)
     return shortlist(totals, 0.0, False, touched) if crowded else signed(found)
 
 
 @njit_noalloc
-def collect(tally: Tally, count: int) -> int:
+def _collect(tally: Tally, count: int) -> int:
     """Move the totals to `tally.score`."""
     for index, item in enumerate(tally.item[:count]):
         tally.score[index], tally.totals[item] = tally.totals[item], 0.0

@@ -7,8 +7,9 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.topk import NUDGE, PRECISION
 from streamcf.model import demand, estimates
-from streamcf.model.demand_estimate import DemandEstimate, outlook
+from streamcf.model.demand_estimate import DemandEstimate, estimate_demand
 from streamcf.query.catalogue import CatalogueIndex
+from streamcf.ranking.candidates import leaders_of
 
 _HEAD = 512
 
@@ -16,25 +17,28 @@ _HEAD = 512
 class Trends:
     def __init__(self, table: Array, now: int, catalogue: CatalogueIndex) -> None:
         self.table, self._now, self._catalogue = table, now, catalogue
+        self._leaders: Array | None = None
         self._means: dict[float, Array] = {}
 
     def relist(self) -> None:
         """Forget what rests on the catalogue, which has changed."""
-        for name in ("everything", "head", "_rising_head"):
+        for name in ("everything", "head"):
             vars(self).pop(name, None)
 
     @cached_property
-    def outlook(self) -> DemandEstimate:
-        return outlook(self.table, self._now)
+    def demand(self) -> DemandEstimate:
+        return estimate_demand(self.table, self._now)
 
-    @cached_property
-    def top_share(self) -> float:
-        return float(self.outlook.share.max(initial=0.0))
+    def leaders(self, ranks: Array) -> Array:
+        """The items most in demand, in order."""
+        if self._leaders is None:
+            self._leaders = leaders_of(self.demand.share, ranks)
+        return self._leaders
 
     @cached_property
     def scores(self) -> Array:
         """From 0 to 1 by current demand."""
-        return self.outlook.share / (self.top_share or 1.0)
+        return self.demand.share / (float(self.demand.share.max(initial=0.0)) or 1.0)
 
     @cached_property
     def everything(self) -> tuple[Array, Array]:
@@ -54,18 +58,6 @@ class Trends:
         levels = np.floor(scores * PRECISION + NUDGE)
         top &= levels > levels[~top].max()
         return items[top], scores[top]
-
-    def above(self, score: float) -> tuple[Array, Array] | None:
-        """The items that score higher, if the head holds them all."""
-        items, scores = self._rising_head
-        first = scores.searchsorted(score, "right")
-        return (items[first:], scores[first:]) if first else None
-
-    @cached_property
-    def _rising_head(self) -> tuple[Array, Array]:
-        items, scores = self.head
-        order = scores.argsort()
-        return items[order], scores[order]
 
     @cached_property
     def mean_rating(self) -> float:

@@ -1,42 +1,44 @@
 """Users' histories for a reader: worked out as the writer would, and kept until they change."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from streamcf.config import EventsConfig
 from streamcf.config.models import ModelConfig
+from streamcf.events import kinds
 from streamcf.kernels.arrays import Array
 from streamcf.ledger.cells import Cells, fold
 from streamcf.ledger.links import Histories, histories, with_guests
 from streamcf.ledger.merge_graph import MergeGraph
+from streamcf.ledger.orders import orders_of
+from streamcf.ledger.rows import pick
+from streamcf.model.baskets import marked_items
 from streamcf.model.values import plain_values
 from streamcf.query.catalogue import CatalogueIndex
+from streamcf.ranking.inputs import Profile, Purchases, profile_of
 from streamcf.store import layout
 from streamcf.store.event_pages import read_users
 from streamcf.store.records import Records
 
-_MOST_CELLS = 4_000_000
-
-
-class Profile(NamedTuple):
-    """The items that a score starts from, in ascending number, with the user's values and times."""
-
-    item: Array
-    value: Array
-    time: Array
-    by_time: Array  # the places, oldest first
-
-
-def profile_of(item: Array, value: Array, time: Array) -> Profile:
-    return Profile(item, value, time, time.argsort(kind="stable"))
+_MOST_ROWS = 2_000_000  # of all cached users' events
+_MOST_LINES = 20_000  # of one user's orders
 
 
 class UserProfile:
-    def __init__(self, cells: Cells, most_items: int) -> None:
+    def __init__(self, history: Histories, cells: Cells, products: Array, most_items: int) -> None:
         self.cells, self._most_items = cells, most_items
+        rows = history.rows
+        self._trades = pick(rows, (rows["kind"] == kinds.PURCHASE) | (rows["kind"] == kinds.RETURN))
+        self._products = products
         self.owned = cells.item[cells.owned]
         self._profiles: dict[str, Profile] = {}
+
+    @cached_property
+    def purchases(self) -> Purchases:
+        rows = self._trades
+        orders = orders_of(Histories(np.array([0, len(rows)]), rows, np.zeros(1, np.int64)), self._products)
+        return Purchases(marked_items(orders)[-_MOST_LINES:], orders.time[-_MOST_LINES:])
 
     def profile(self, model: ModelConfig) -> Profile:
         profile = self._profiles.get(model.values)
@@ -76,16 +78,21 @@ class UserProfiles:
     def get(self, user: int) -> UserProfile:
         user_profile = self._known.get(user)
         if user_profile is None:
-            cells = self.cells_of(np.array([user], np.uint64))
-            if self._held > _MOST_CELLS:
+            history = self.histories(np.array([user], np.uint64))
+            if self._held > _MOST_ROWS:
                 self._known, self._held = {}, 0
-            user_profile = self._known[user] = UserProfile(cells, self._config.max_user_items)
-            self._held += len(cells.item) + 30
+            user_profile = self._known[user] = UserProfile(
+                history, self._fold(history), self._catalogue.products, self._config.max_user_items
+            )
+            self._held += len(history.rows) + 30
         return user_profile
 
     def cells_of(self, users: Array) -> Cells:
+        return self._fold(self.histories(users))
+
+    def _fold(self, found: Histories) -> Cells:
         scale = self._records.head.overview.scale
-        return fold(self.histories(users), self._config.weights, scale, self._catalogue.products)[0]
+        return fold(found, self._config.weights, scale, self._catalogue.products)[0]
 
     def histories(self, users: Array) -> Histories:
         return histories(users, self.rows_of(users), self.rows_of, self._upstream)

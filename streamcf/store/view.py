@@ -11,6 +11,7 @@ import msgspec
 
 from streamcf.config import Config, parse_config
 from streamcf.errors import StoreError
+from streamcf.ranking.record import decode_ranker, summary
 from streamcf.store import inbox
 from streamcf.store.folder import Folder
 from streamcf.store.mark import Mark, read_mark
@@ -135,16 +136,21 @@ def status_of(view: View) -> dict[str, Any]:
         name: msgspec.structs.asdict(model) | {"lists": head.models[name].lists if name in head.models else 0}
         for name, model in stored_config(view).active_models.items()
     }
+    for name, model in models.items():
+        if model["score"] == "blend":
+            model["ranker"] = summary(decode_ranker(head.rankers.get(name)))
     gauges = dict(head.gauges)
     if "lag" in gauges and not mark.lag_is_known:
         gauges |= {"lag": None, "kafka_connected": 0}
     now = time.time()
     oldest = min([head.pending_since or now, *map(inbox.sent_at, posts[:1])])
-    plain = ("rejected", "items", "positions", "compactions", "compaction_seconds", "compacted_at")
+    plain = ("rejected", "positions", "compactions", "compaction_seconds", "compacted_at")
     return {
         "events": head.events - head.overview.erased,
         "users": head.overview.users,
         **{name: getattr(head, name) for name in (*plain, "pending_since", "bytes_written")},
+        "items": head.catalogue.get("products", head.items),
+        "catalogue": {name: head.catalogue.get(name, 0) for name in ("ordered", "known")},
         "writer": mark.writer,
         "writer_up": mark.writer == "running",
         "waiting_posts": len(posts),

@@ -1,5 +1,6 @@
 """The store's one writer."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -7,11 +8,13 @@ from functools import partial
 from typing import Any, Self
 
 from streamcf.config import Config, ConfigSource, load_config
+from streamcf.config.models import describe_routing
 from streamcf.errors import InputError
 from streamcf.events.batch import Batch
 from streamcf.events.parse import from_objects
 from streamcf.store.folder import Folder
 from streamcf.store.mark import HEARTBEAT_PERIOD
+from streamcf.writer.fitting import Fitter
 from streamcf.writer.inbox_handler import InboxHandler
 from streamcf.writer.receipt import Receipt, Totals
 from streamcf.writer.schedule import keep_compacting
@@ -19,6 +22,8 @@ from streamcf.writer.shards import ShardAccess
 from streamcf.writer.writer import Writer
 
 _DEADLINE_PERIOD = 0.5  # seconds between looks for personal data whose time is up
+
+_log = logging.getLogger(__name__)
 
 
 class Engine:
@@ -31,8 +36,11 @@ class Engine:
     def __init__(self, store: str | os.PathLike[str], config: ConfigSource = None) -> None:
         sections = load_config(config)
         self._writer = Writer(Folder(store), sections)
+        if "models" in sections:
+            _log.info("%s", describe_routing(self.config.active_models))
         self._inbox = InboxHandler(self._writer)
         self._stopping = threading.Event()
+        self._fitter = Fitter(self._writer, self._stopping)
         self._threads: dict[str, threading.Thread] = {}
         self._failure: BaseException | None = None
         self._closed = False
@@ -85,9 +93,14 @@ class Engine:
         return self._writer.ingest(batch, positions, generation)
 
     def compact(self) -> None:
-        """On return, every list is exact and visible to readers."""
+        """On return, every list is exact and visible to readers, and the ranker is fitted if that was due.
+
+        Once the engine has been started, fits happen in the background, and this does not wait for them.
+        """
         self._inbox.read()
         self._writer.compact(slow=True)
+        if "fitter" not in self._threads:
+            self._fitter.fit_if_due()
 
     def refresh(self) -> None:
         """What the periodic compactor does: `compact`, less the figures on the slow schedule."""
@@ -102,8 +115,9 @@ class Engine:
         self._writer.report(gauges)
 
     def start(self) -> Self:
-        """Compact periodically until `close`."""
+        """Compact periodically, and fit the ranker when that is due, until `close`."""
         self._spawn("compactor", partial(keep_compacting, self._writer))
+        self._spawn("fitter", self._fitter.keep_fitting)
         return self
 
     def check(self) -> None:

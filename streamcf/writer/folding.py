@@ -33,6 +33,7 @@ class FoldedChange(NamedTuple):
     before: Folded
     after: Folded
     erased_items: Array  # those that the users whom a `forget` has just reached had any event on
+    histories: Histories  # as they are after it
 
 
 def fold_users(histories: Histories, config: EventsConfig, scale: RatingScale, products: Array) -> Folded:
@@ -67,7 +68,7 @@ def fold_change(
             before.rows["item"][reached & kinds.IS_INTERACTION[before.rows["kind"]]], products
         )
     old, new = (fold_users(each, config, scale, products) for each in (before, after))
-    return FoldedChange(users, old, new, erased_items)
+    return FoldedChange(users, old, new, erased_items, after)
 
 
 class Population:
@@ -89,7 +90,7 @@ class Population:
         self._newest = grown(self._newest, users, kinds.NO_TIME)
 
     def update(self, change: FoldedChange) -> None:
-        users, before, after, _ = change
+        users, before, after, *_ = change
         self.present[users] = after.present
         self.excluded[users] = after.excluded
         self._newest[users] = after.newest

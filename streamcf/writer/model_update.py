@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcf.config import Config
+from streamcf.config.models import BASKET_LISTS, TEXT_LISTS, blends
 from streamcf.events.kinds import NO_TIME
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.threads import Threads
+from streamcf.ledger.orders import orders_of
 from streamcf.ledger.rating_scale import RatingScale
+from streamcf.model.baskets import Sequences, sequences_of
+from streamcf.model.content import ProductTexts
 from streamcf.model.demand import MOST_SETBACK, Demand
-from streamcf.model.model import Model
+from streamcf.model.model import Model, text_model
 from streamcf.model.values import Vectors, landmark, plain_values
 from streamcf.store import layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
+from streamcf.store.lists import columns_of
 from streamcf.writer.catalogue_writer import CatalogueChanges
 from streamcf.writer.folding import FoldedChange, Population, fold_change
 from streamcf.writer.log_reader import LogChanges
@@ -50,8 +55,17 @@ class ModelUpdater:
         self._database, self._config = database, config
         self.threads = Threads(config.compaction.threads)
         self.models = {name: Model(model, self.threads) for name, model in config.active_models.items()}
-        self.publishers = {name: Publisher(name, database, self.threads) for name in self.models}
-        self.reads_text = any(model.content for model in self.models.values())
+        self._texts = {name + TEXT_LISTS: text_model(self.threads) for name in blends(config.active_models)}
+        # By the name of each kind of list, the values in one of its entries.
+        self.columns = {name: columns_of(model.config) for name, model in (self.models | self._texts).items()}
+        self._basket_names = [name + kind for name in blends(config.active_models) for kind in BASKET_LISTS]
+        self.columns |= dict.fromkeys(self._basket_names, 2)
+        if config.cluster.role != "replica":
+            for name in blends(config.active_models):
+                self.models[name].keep_basket_lists()
+        self.publishers = {name: Publisher(name, database, self.threads) for name in self.columns}
+        self.reads_text = any(model.content for model in (self.models | self._texts).values())
+        self._product_texts = ProductTexts()
         self._demand = Demand()
         self._population = Population(config.events)
         self._weights = UserWeights(self.models.values())
@@ -68,30 +82,43 @@ class ModelUpdater:
         head, first, self._began = self._database.head, not self.warm, time.perf_counter()
         # A sum of everything afresh cannot tell what an erasure touched, but costs about as much anyway.
         slow = slow or first or (work.events.erasing and work.events.changed is None)
-        for model in self.models.values():
-            if model.content:
-                model.content.describe(work.catalogue.described)
+        listing = self.models | self._texts
+        texts = self._product_texts.update(work.catalogue.described, work.catalogue.products)
+        for model in listing.values():
+            model.describe(texts)
         self._overview = self._absorb_changes(work)
         self._weights.rank(work.events, self._population, slow)
         self._in_demand = self._demand.settle(self._overview.now, self._overview.now < self._latest_now)
         if first:
             self._in_demand = np.arange(len(work.ranks))
-        self._fed = {
-            name: model for name, model in self.models.items() if name in head.models or model.has_data
-        }
+        self._fed = {name: model for name, model in listing.items() if name in head.models or model.has_data}
         batch = Changeset()
+        budget = (
+            self._config.compaction.memory_budget_mb
+            * 2**20
+            / max(len(self._fed.keys() & self.models.keys()), 1)
+        )
         for name, model in self._fed.items():
-            model.statistics.allow(self._config.compaction.memory_budget_mb * 2**20 / len(self._fed))
+            model.allow(budget if name in self.models else 0.0)
             dirty, rewritten = model.refresh(work.ranks, work.owned, slow)
             self.publishers[name].stage(batch, model, len(work.ranks), dirty, rewritten)
+        for name, model in self.models.items():
+            for kind, lists in model.basket_lists.items():
+                self.publishers[name + kind].stage_rows(
+                    batch, lists.refresh(work.ranks, work.owned), len(work.ranks)
+                )
         return batch
 
     def publish(self, batch: Changeset, work: Work) -> None:
         """Add the figures that go with the lists. This half needs the generation's lock."""
         database, head = self._database, self._database.head
-        for name in head.models.keys() - self._fed.keys():
+        for name in head.models.keys() - self._fed.keys() - set(self._basket_names):
             Publisher(name, database, self.threads).withdraw(batch)
         head.models = {name: self.publishers[name].publish(batch, model) for name, model in self._fed.items()}
+        head.models |= {name: self.publishers[name].publish_rows(batch) for name in self._basket_names}
+        head.rankers = {
+            name: head.rankers[name] for name in blends(self._config.active_models) if name in head.rankers
+        }
         database.update_table(batch, layout.DEMAND, self._demand.table[: len(work.ranks)], self._in_demand)
         sorted_before = head.journals.get(layout.ITEM_ORDER, layout.JournalSpan()).snapshot_bytes // 4
         if len(work.order) - sorted_before > _UNSORTED_ITEMS:
@@ -134,8 +161,8 @@ class ModelUpdater:
         self._demand.cover(items)
         users = users[changes.users[users].argsort()]
         parts = [users[part] for part in changes.after.parts(changes.users[users])]
-        for change, vectors in self.threads.map(partial(self._fold, work, basis), parts):
-            users, before, after, erased_items = change
+        for change, vectors, sequences in self.threads.map(partial(self._fold, work, basis), parts):
+            users, before, after, erased_items, _ = change
             self._population.update(change)
             self._weights.note(users, after.trust)
             tasks = []
@@ -146,16 +173,22 @@ class ModelUpdater:
             for model, values, at in zip(self.models.values(), vectors, basis.landmarks, strict=True):
                 model.erase(erased_items)
                 weights = self._weights.of(model, users, after.trust)
-                tasks.append(partial(model.replace, users, values, weights, items, at))
+                tasks.append(partial(model.replace, users, values, weights, items, at, sequences))
             self.threads.together(tasks, 100 * len(after.cells.item))
 
-    def _fold(self, work: Work, basis: _Basis, users: Array) -> tuple[FoldedChange, list[Vectors]]:
+    def _fold(
+        self, work: Work, basis: _Basis, users: Array
+    ) -> tuple[FoldedChange, list[Vectors], dict[str, Sequences]]:
         change = fold_change(work.events, users, self._config.events, basis.scale, work.catalogue.products)
         cells = {"none": change.after.of_any_trust}
-        return change, [
+        vectors = [
             plain_values(cells.get(model.config.user_weights, change.after.cells), model.config)
             for model in self.models.values()
         ]
+        if not any(model.basket_lists for model in self.models.values()):
+            return change, vectors, {}
+        orders = orders_of(change.histories, work.catalogue.products)
+        return change, vectors, sequences_of(change.after.of_any_trust, orders)
 
     def _first_basis(self) -> _Basis:
         """A guess from the last run, which saves a second pass if it is right."""

@@ -1,5 +1,6 @@
 """Writes one model's changed lists, and the figures that go with them, in the same commit."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from streamcf.kernels.arrays import Array, grown, split_by_cost
 from streamcf.kernels.ragged import Ragged
 from streamcf.kernels.threads import Threads
+from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION
+from streamcf.model.basket_lists import BasketRows
 from streamcf.model.model import Model
 from streamcf.store import layout, lists
 from streamcf.store.changeset import Changeset
@@ -21,6 +24,7 @@ class Publisher:
         self._table = Table(layout.model_journal(name), layout.MODEL_COLUMNS)
         self._table.follow(database)  # so that after a restart, only lists that differ are written
         self._changed = np.zeros(0, np.int64)
+        self._items = len(self._table.values)
         self._first = True
 
     def stage(self, batch: Changeset, model: Model, items: int, dirty: Array, rewritten: Array) -> None:
@@ -42,6 +46,18 @@ class Publisher:
     def publish(self, batch: Changeset, model: Model) -> layout.ModelState:
         extras = model.extras | self._database.head.membership.extras.get(self._name, {})
         return layout.ModelState(model.scale, model.precision, model.least, self._update_table(batch), extras)
+
+    def stage_rows(self, batch: Changeset, changed: Iterable[BasketRows], items: int) -> None:
+        """As `stage`, for basket lists, which have no figures and are not kept in memory."""
+        self._table.values = grown(self._table.values, items)
+        written = [
+            self._put(batch, lists.as_rows(*rows[1:]), np.arange(len(rows.source_item)), rows.source_item)
+            for rows in changed
+        ]
+        self._items, self._changed = items, np.sort(np.concatenate(written))
+
+    def publish_rows(self, batch: Changeset) -> layout.ModelState:
+        return layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, self._update_table(batch), {})
 
     def receive(self, batch: Changeset, source_items: Array, rows: Ragged, items: int, afresh: bool) -> None:
         """Stage lists computed elsewhere, one for each source item. With `afresh`, all others go."""
@@ -81,4 +97,5 @@ class Publisher:
         """Gives the number of lists that are not empty."""
         table = self._table.values[: self._items]
         self._database.update_table(batch, self._table.name, table, self._changed)
+        self._changed = self._changed[:0]
         return int(np.count_nonzero(table[:, layout.FINGERPRINT]))

@@ -51,7 +51,7 @@ class ShardAccess:
     def __init__(self, live: Generation) -> None:
         self.config, self.generation = live.config, live.name
         self._live, self._head = live, live.database.head
-        self._columns = {name: lists.columns_of(model.config) for name, model in live.updater.models.items()}
+        self._columns = live.updater.columns
         self._tables = {
             name: Table(layout.model_journal(name), layout.MODEL_COLUMNS) for name in self._columns
         }
@@ -118,7 +118,7 @@ class ShardAccess:
                     self._stage(batch, model, arrived.get(model, []), afresh)
             with live.transaction(batch):
                 self._head.membership = replace(membership, origin=self._head.membership.origin)
-                self._head.rankers = membership.extras.get(_RANKERS, self._head.rankers)
+                self._head.rankers = self._head.rankers | membership.extras.get(_RANKERS, {})
                 live.ownership.wanted = membership.holding
                 for publisher in live.updater.publishers.values():
                     publisher.publish_received(batch)

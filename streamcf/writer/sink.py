@@ -1,12 +1,14 @@
 """Sending events to a store whether or not another process is writing it."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from streamcf.config import Config, ConfigSource, load_config, parse_config
+from streamcf.config.models import describe_routing
 from streamcf.errors import StoreBusy
 from streamcf.events.batch import Batch
 from streamcf.events.parse import within_scale
@@ -49,6 +51,8 @@ def open_sink(store: str | os.PathLike[str], config: ConfigSource = None) -> Ite
         if any(getattr(live, name) != getattr(wanted, name) for name in sections):
             raise StoreBusy(f"the configuration cannot change, as {busy}") from None
     else:
+        if "models" in sections:
+            print(describe_routing(engine.config.active_models), file=sys.stderr)
         with engine:
             yield Sink(ingest)
         return

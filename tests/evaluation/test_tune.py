@@ -12,7 +12,7 @@ def test_a_poor_setting_is_replaced_and_the_rest_is_kept():
     log, method = log_of(aisles(baskets=600, users=200)), Method(train=0.8)
     tuning = tune(log, POOR, budget=3600, method=method)
     assert tuning.finished
-    assert tuning.config["models"]["m"]["neighbors"] > 1
+    assert tuning.config["models"]["m"]["score"] == "blend"
     assert tuning.config["events"] == POOR["events"]
     before, after = (evaluate(log, config, method).ranking["m"].ndcg for config in (POOR, tuning.config))
     assert after.value > before.high

@@ -5,6 +5,9 @@ from collections import defaultdict
 import pytest
 
 from streamcf import Engine, Recommender
+from streamcf.config import Config
+from streamcf.ranking.voting import MOST_VOTERS
+from streamcf.writer import open_sink
 
 import brute
 from streams import START, assert_same, bought, deliveries, random_events
@@ -15,25 +18,22 @@ SCALE = {"rating_scale": [1, 5]}
 
 
 def demand(events):
-    """Each item's share and users, the shift, and the fit to a history, straight from the events."""
+    """Each item's share of current demand, straight from the events."""
     cells, now = [], -math.inf
-    places = defaultdict(list)
     for history in filter(brute.trust, brute.histories(events).values()):
-        first_cell = len(cells)
+        mine, standing, customer = [], 0, False
         for item in {event["item"] for event in history if "item" in event}:
-            mine = [event for event in history if event.get("item") == item]
-            rated, activity, _ = brute.cell(mine)
+            about = [event for event in history if event.get("item") == item]
+            rated, activity, owned = brute.cell(about)
             now = max(now, rated[0] if rated else now, *(time for _, _, time in activity))
+            standing, customer = standing + bool(activity or owned), customer or owned
             if activity:
-                kinds = ["cart", "view"] + ["purchase"] * (brute.net_purchases(mine) > 0)
-                times = [event["time"] for event in mine if event["type"] in kinds and event["value"] > 0]
-                times += [rated[0]] if rated and rated[1] >= 3 else []
                 strength = max(weight for weight, _, _ in activity) * min(brute.trust(history), 1)
-                cells.append((item, strength, min(times), max(times)))
-        for item, strength, first, _ in cells[first_cell:]:
-            places[item].append(
-                (strength, math.log(1 + sum(cell[2] <= first for cell in cells[first_cell:])))
-            )
+                mine.append(
+                    (item, strength, brute.first_activity(about), max(time for _, _, time in activity))
+                )
+        factor = 1 if customer else min(standing / 4, 1) ** 2
+        cells += [(item, factor * strength, first, last) for item, strength, first, last in mine]
     unit = sum(cell[1] ** 2 for cell in cells) / sum(cell[1] for cell in cells)
 
     def counts(half_life):
@@ -44,7 +44,7 @@ def demand(events):
         return found
 
     users = counts(math.inf)
-    share = usual = {item: count / sum(users.values()) for item, count in users.items()}
+    share = {item: count / sum(users.values()) for item, count in users.items()}
     for step in range(8):
         half_life = 1024 * DAY / 4**step
         recent = counts(half_life)
@@ -55,61 +55,7 @@ def demand(events):
             typical = total * sum(value**2 for value in share.values())
             move = min(typical / (typical + 8), 1 - chance / distance)
             share = {item: (1 - move) * share[item] + move * recent[item] / total for item in share}
-    shift = sum((share[item] - usual[item]) ** 2 for item in share) / sum(x * x for x in usual.values())
-    place = sum(x * log for each in places.values() for x, log in each) / sum(cell[1] for cell in cells)
-    late = {
-        item: sum(x / unit * (log - place) for x, log in places[item]) / (users[item] + 5) for item in share
-    }
-
-    def fit(times):
-        half = (now - max(times)) / 2 + 1e-9
-        recent = counts(
-            min((1024 * DAY / 4**step for step in range(8)), key=lambda each: abs(math.log(each / half)))
-        )
-        taste = 0.3 * (math.log(1 + len(times)) - place) - 0.45
-        lean = {
-            item: 1.5 * min(10 * shift, 1) * recent[item] / (users[item] + 2) + taste * late[item]
-            for item in share
-        }
-        mean = sum(lean[item] * share[item] ** 2 for item in share) / sum(x * x for x in share.values())
-        return {item: math.exp(math.asinh(lean[item] - mean)) for item in share}
-
-    return share, users, shift, fit
-
-
-def blended(truth, lists, outlook, user, model):
-    """Every item's score, and the items that the profile's lists speak for."""
-    share, users, shift, fit_to = outlook
-    when, votes, weights = truth.when[user], defaultdict(list), {}
-    gaps = {item: max(when.values()) - time for item, time in when.items()}
-    visit = max(gap for gap in gaps.values() if gap <= 1800)
-    later = {
-        item: sum(other > time for other in when.values()) + (list(when.values()).count(time) - 1) / 2
-        for item, time in when.items()
-    }
-    recency = {item: (1 + count / 20) ** -min(10 * shift, 1) for item, count in later.items()}
-    for item in (item for item in when if 8 * recency[item] >= max(recency.values())):
-        weights[item] = truth.x[user][item] * recency[item] * (1 + min(gaps[item], visit) / 120) ** -0.5
-        floor = 0.9 * lists[item][-1][1] if 0 < len(lists[item]) == model["neighbors"] else 0
-        for other, weight in lists[item]:
-            votes[other].append(weights[item] * (weight - floor))
-    evidence = sum(
-        weight * lists[item][0][1] * users[item] / (users[item] + 20)
-        for item, weight in weights.items()
-        if lists[item]
-    )
-    doubt = (1 - evidence / sum(weights.values())) ** 4
-    trend = min(0.3 + 16 * shift * doubt, doubt / max(share.values()))
-    personal = {
-        item: sum(sorted(cast)[-model.get("k", 0) :]) * share[item] / (users[item] + 20) ** 1.2
-        for item, cast in votes.items()
-        if len(cast) >= model.get("min_neighbors", 1)
-    }
-    total = sum(value for item, value in personal.items() if item not in when) or sum(personal.values())
-    scores, fit = {item: trend * share[item] for item in share}, fit_to(when.values())
-    for item, value in personal.items():
-        scores[item] = max((value / total + scores[item]) * fit[item], scores[item])
-    return scores, set(personal)
+    return share
 
 
 def fashionable(rng):
@@ -123,59 +69,48 @@ def fashionable(rng):
     return events
 
 
-@pytest.mark.parametrize("options", [{}, {"neighbors": 0}, {"k": 2, "min_neighbors": 2}])
 @pytest.mark.parametrize("seed", range(2))
-def test_scores_equal_the_formula_however_the_events_arrived(tmp_path, seed, options):
-    rng, model = random.Random(seed), BLEND | options
+def test_answers_depend_on_the_events_alone_and_trending_equals_its_formula(tmp_path, seed):
+    rng, config = random.Random(seed), {"models": {"m": BLEND}, "events": SCALE}
     events = fashionable(rng)
-    truth, outlook = brute.Shop(events, "binary"), demand(events)
-    lists = brute.lists(list(truth.columns), truth.cosine, model["neighbors"])
-    assert outlook[2] > 0.01
-    with Engine(tmp_path, {"models": {"m": model}, "events": SCALE}) as engine, Recommender(tmp_path) as shop:
+    with Engine(tmp_path / "at once", config) as engine:
+        engine.ingest(events)
+    with (
+        Engine(tmp_path / "mended", config) as engine,
+        Recommender(tmp_path / "mended") as shop,
+        Recommender(tmp_path / "at once") as rebuilt,
+    ):
         for step, batch in enumerate(deliveries(rng, events)):
             engine.ingest(batch)
             if step % 8 == 0:
                 engine.compact()
-                shop.recommend(f"u{step % 50}")
+                shop.recommend(f"u{step % 50}", buy_again=step % 16 == 0)
         engine.compact()
-        top = max(outlook[0].values())
-        trending = brute.ranked({item: share / top for item, share in outlook[0].items()}, 15)
+        share = demand(events)
+        trending = brute.ranked({item: each / max(share.values()) for item, each in share.items()}, 15)
         assert_same([(result.item, result.score) for result in shop.recommend(n=15)], trending)
-        for user in list(truth.x):
-            scores, spoken_for = blended(truth, lists, outlook, user, model)
-            if spoken_for:
-                wanted = {item: score for item, score in scores.items() if item not in truth.owned[user]}
-                results = shop.recommend(user, n=20)
+        for user in shop.users():
+            for query in ({}, {"buy_again": True}, {"items": ["i3", "i7"]}):
+                ours, theirs = (each.recommend(user, n=20, **query) for each in (shop, rebuilt))
                 assert_same(
-                    [(result.item, result.score) for result in results], brute.ranked(wanted, 20), user
+                    *([(result.item, result.score) for result in each] for each in (ours, theirs)), user
                 )
-                assert [result.source == "neighbors" for result in results] == [
-                    result.item in spoken_for for result in results
-                ]
 
 
-def test_only_the_recent_items_of_a_long_history_vote(tmp_path):
+def test_only_the_latest_items_of_a_long_history_vote(tmp_path):
     events = [
-        each for item in range(700) for each in bought(f"pair{item}", f"i{item}", f"with{item}", time=START)
+        each for item in range(300) for each in bought(f"pair{item}", f"i{item}", f"with{item}", time=START)
     ]
-    events += [each for user in range(300) for each in bought(user, "craze", time=START + 300 * DAY)]
-    events += [each for item in range(700) for each in bought("u", f"i{item}", time=START + item * 3600)]
-    events = [
-        event | {"id": str(number), "value": 1, "user": str(event["user"])}
-        for number, event in enumerate(events)
-    ]
-    truth, model = brute.Shop(events, "binary"), BLEND | {"neighbors": 0}
-    lists = brute.lists(list(truth.columns), truth.cosine, 0)
-    scores = blended(truth, lists, demand(events), "u", model)[0]
-    with Engine(tmp_path, {"models": {"m": model}}) as engine, Recommender(tmp_path) as shop:
+    events += [each for item in range(300) for each in bought("u", f"i{item}", time=START + item * 3600)]
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
         engine.ingest(events)
         engine.compact()
         results = shop.recommend("u", n=800)
-    assert {each.item for each in results if each.source == "neighbors"} == {
-        f"with{n}" for n in range(559, 700)
-    }
+    assert len(results) == 300
+    voted = {each.item for each in results if each.source == "neighbors"}
+    assert voted == {f"with{number}" for number in range(300 - MOST_VOTERS, 300)}
     assert [each.score for each in results] == pytest.approx(
-        [scores[each.item] for each in results], abs=1e-9
+        sorted((each.score for each in results), reverse=True), abs=1e-6
     )
 
 
@@ -205,7 +140,7 @@ def test_reasons_are_profile_items_that_add_up_to_the_score(busy):
     sources = set()
     for user in busy.users():
         history = {event["item"] for event in busy.history(user)}
-        for result in busy.recommend(user, explain=True):
+        for result in busy.recommend(user, n=60, explain=True):
             sources.add(result.source)
             assert {reason.item for reason in result.because} <= history
             explained = result.score if result.source == "neighbors" else 0
@@ -247,6 +182,44 @@ def test_a_close_neighbour_comes_before_a_rush_on_something_else(tmp_path):
     events = [each for user in range(30) for each in bought(f"a{user}", "tea", "cup", "pot", time=START)]
     events += [each for user in range(90) for each in bought(f"b{user}", "pen", time=START + 30 * DAY)]
     assert recommended(tmp_path, events, items=["tea"])[0] == ["cup", "pot", "pen"]
+
+
+@pytest.mark.parametrize("views", [1, 2])
+def test_a_hundred_passing_visitors_cannot_put_an_item_into_the_top_ten(tmp_path, views):
+    rng = random.Random(0)
+    items = rng.choices(range(3_000), [1 / (rank + 60) for rank in range(3_000)], k=6_600)
+    events = [
+        bought(f"u{line // 10}", item, time=START + line // 10 * 262)[0] for line, item in enumerate(items)
+    ]
+    visit = {"type": "view", "time": events[-1]["time"]}
+    events += [visit | {"user": f"v{user}", "item": f"junk{n}"} for user in range(100) for n in range(views)]
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        engine.ingest(events)
+        engine.compact()
+        for user in (None, "u1", "u659"):
+            assert not any("junk" in result.item for result in shop.recommend(user))
+
+
+def test_a_product_that_never_sold_is_recommended_beside_its_sibling(tmp_path):
+    rng = random.Random(0)
+    events = [each for user in range(150) for each in bought(user, *rng.sample(range(400), 2), time=START)]
+    titles = {item: f"thing{item} shelf{item % 40}" for item in range(400)}
+    titles |= {events[0]["item"]: "Regency teacup, green", "new": "Regency teacup, pink"}
+    events += [{"type": "item", "item": item, "title": title} for item, title in titles.items()]
+    assert "new" in recommended(tmp_path, events, items=events[0]["item"])[0]
+
+
+def test_an_activity_section_without_keys_is_the_built_in_model(tmp_path):
+    models = {"activity": {}, "rules": {"similarity": "lift"}}
+    with Engine(tmp_path, {"models": models}) as engine:
+        assert engine.config.models["activity"] == Config().active_models["activity"]
+
+
+def test_applying_a_configuration_says_which_model_answers_what(tmp_path, capsys):
+    with open_sink(tmp_path, {"models": {"rules": {"similarity": "lift"}}}):
+        said = capsys.readouterr().err
+    assert "recommend, similar and rank are answered by rules (lift, sum)" in said
+    assert "[models.activity]" in said
 
 
 def test_random_times_leave_demand_near_the_all_time_shares(tmp_path):

@@ -1,0 +1,1 @@
+"""The fitted ranker: its signals, candidates and fit. Only the fit needs SciPy."""

@@ -1,0 +1,170 @@
+"""Training examples: cases from a shop's past, with signals from nothing later than each case's cut."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcf.config.models import ModelConfig
+from streamcf.events import kinds
+from streamcf.events.identity import mix
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.threads import Threads
+from streamcf.ledger.orders import orders_of
+from streamcf.ledger.rows import effective_times
+from streamcf.model.baskets import marked_items
+from streamcf.model.demand import USERS
+from streamcf.model.values import plain_values
+from streamcf.ranking.candidates import ANY, CHOOSE_CANDIDATES
+from streamcf.ranking.cases import Case, Cut, Outcomes
+from streamcf.ranking.inputs import (
+    NO_BASKET_LISTS,
+    NO_PURCHASES,
+    Evidence,
+    Profile,
+    Purchases,
+    Scratch,
+    new_scratch,
+    profile_of,
+    with_cart,
+)
+from streamcf.ranking.record import NEW_ITEMS
+from streamcf.ranking.replay import Replay, Sample
+from streamcf.ranking.signals import FILL_SIGNALS, SIGNALS
+from streamcf.ranking.voting import ADD_VOTES, CHOOSE_VOTERS, CONTEXTS, MAINSTREAM, MOST_VOTERS
+
+# The shares of the interactions that are known at each cut. What follows the last cut is held out.
+_CUTS = (0.70, 0.75, 0.80, 0.84, 0.88, 0.91, 0.94, 0.97)
+_CUTS_OF_A_LARGE_SAMPLE = (0.80, 0.86, 0.92, 0.97)
+_LARGE_SAMPLE = 500_000  # interactions
+_STEPS = 5  # after each cut
+_HORIZON = 0.1  # of the interactions
+_NO_BOOSTS = np.zeros(0)
+
+
+class Example(NamedTuple):
+    case: Case
+    held_out: bool
+    context: Array
+    signals: Array  # a row for each candidate, of which the first are the trending items in order
+    hits: Array  # a mask of the candidates that were wanted
+
+
+class _Asker(NamedTuple):
+    case: Case
+    profile: Profile
+    purchases: Purchases
+    excluded: Array
+
+
+def examples_of(sample: Sample, config: ModelConfig, threads: int) -> Iterator[Example]:
+    if len(sample.histories.rows):
+        with closing(Threads(threads)) as pool:
+            yield from _examples(sample, config, pool)
+
+
+def _examples(sample: Sample, config: ModelConfig, threads: Threads) -> Iterator[Example]:
+    """Where the times cannot divide the events, users' items are hidden in a random order instead."""
+    bounds, rows, _ = sample.histories
+    cells = sample.fold(sample.histories)
+    clock, since = effective_times(rows), cells.active_since
+    timed = _tell_time(np.sort(clock))
+    if not timed:
+        clock, since = _random_moments(bounds, rows["item"]), _random_moments(cells.bounds, cells.item)
+    replay = Replay(sample, clock, config, threads)
+    cuts, scratch = _cuts_of(replay.moments), new_scratch(replay.ranks, sample.items, len(CONTEXTS))
+    outcomes = Outcomes(cells, since, orders_of(sample.histories), max(len(cuts), 1))
+    for cut in cuts:
+        cases = outcomes.returning_cases(cut)
+        if timed:
+            cases += [*outcomes.basket_cases(cut), *outcomes.order_cases(cut)]
+        askers = list(_askers(sorted(cases, key=lambda case: case.moment), replay, sample, config))
+        if not askers:
+            continue
+        evidence, steps = replay.rebuild(cut.steps[0], *_voters(askers, sample.items)), cut.steps[1:]
+        sold = evidence.demand.table[:, USERS] > 0
+        for asker in askers:
+            if passed := [step for step in steps if step <= asker.case.moment]:
+                evidence, steps = replay.advance(passed[-1]), steps[len(passed) :]
+                sold = evidence.demand.table[:, USERS] > 0
+            now = float(replay.now_at(asker.case.moment))
+            candidates, signals = _answer(asker, evidence, now, sold, scratch)
+            context = scratch.context.copy()
+            context[MAINSTREAM] -= np.log(sample.share) / 2  # as it would be with all of the shop's users
+            hits = (candidates[:, None] == asker.case.wanted).any(axis=1)
+            yield Example(asker.case, cut is cuts[-1], context, signals, hits)
+
+
+def _tell_time(times: Array) -> bool:
+    """False if the latest events have the same few times, or times that only count the lines of a file."""
+    gaps = np.diff(times[int(len(times) * _CUTS[0]) :])
+    return bool(np.count_nonzero(gaps) >= 3 and (gaps != np.median(gaps[gaps > 0])).mean() > 0.2)
+
+
+def _random_moments(bounds: Array, item: Array) -> Array:
+    """One for each user and item."""
+    user = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    return (mix(user, item.astype(np.int64)) >> np.uint64(2)).astype(np.int64)
+
+
+def _cuts_of(moments: Array) -> list[Cut]:
+    shares = _CUTS_OF_A_LARGE_SAMPLE if len(moments) > _LARGE_SAMPLE else _CUTS
+
+    def at(share: float) -> int:
+        return int(moments[int(share * len(moments))]) if share < 1 else int(moments[-1]) + 1
+
+    cuts = []
+    for begin, end in pairwise([*shares, 1.0]):
+        steps = sorted({at(share) for share in np.linspace(begin, end, _STEPS + 1)})
+        if len(steps) > 1 and steps[0] > moments[0]:
+            cuts.append(Cut(steps, max(at(begin + _HORIZON), steps[-1])))
+    return [cut._replace(horizon=min(cut.horizon, cuts[-1].steps[0])) for cut in cuts[:-1]] + cuts[-1:]
+
+
+def _askers(cases: list[Case], replay: Replay, sample: Sample, config: ModelConfig) -> Iterator[_Asker]:
+    """What a query would have known of each case's user."""
+    visits = sorted({(case.user, case.moment) for case in cases if case.user >= 0})
+    place = {visit: index for index, visit in enumerate(visits)}
+    histories = replay.before(*np.array([*visits, (0, kinds.NO_TIME)]).T)  # the last has no events
+    cells = sample.fold(histories)
+    vectors, orders = plain_values(cells, config), orders_of(histories)
+    lines = marked_items(orders)
+    for case in cases:
+        index = place.get((case.user, case.moment), len(visits))
+        active, known, bought = (slice(*each.bounds[index : index + 2]) for each in (vectors, cells, orders))
+        profile = profile_of(vectors.item[active], vectors.value[active], vectors.time[active])
+        if len(case.cart):
+            profile = with_cart(profile, case.cart, 1.0, case.moment)
+        if len(profile.item) == 0:
+            continue
+        if case.question == NEW_ITEMS:
+            yield _Asker(case, profile, NO_PURCHASES, cells.item[known])
+        else:
+            yield _Asker(case, profile, Purchases(lines[bought], orders.time[bought]), case.cart)
+
+
+def _voters(askers: list[_Asker], items: int) -> tuple[Array, Array]:
+    """Masks of the items that vote in any case, and in any that reads order lists."""
+    voters, in_orders = np.zeros((2, items), bool)
+    for case, profile, _, _ in askers:
+        latest = profile.item[profile.time >= profile.time[profile.by_time[-MOST_VOTERS:][0]]]
+        voters[latest] = True
+        in_orders[latest] |= case.question != NEW_ITEMS
+    return voters, in_orders
+
+
+def _answer(
+    asker: _Asker, evidence: Evidence, now: float, sold: Array, scratch: Scratch
+) -> tuple[Array, Array]:
+    """The candidates and their signals. An item that nobody had yet may not have existed, and is left out."""
+    case, profile, purchases, excluded = asker
+    if case.question == NEW_ITEMS:
+        evidence = evidence._replace(orders=NO_BASKET_LISTS)
+    voters = CHOOSE_VOTERS.call(profile, case.cart, now, evidence.demand, scratch)
+    ADD_VOTES.call(evidence, purchases, now, voters, scratch)
+    count = CHOOSE_CANDIDATES.call(evidence, len(profile.item), ANY, sold, excluded, _NO_BOOSTS, scratch)
+    candidates, signals = scratch.candidates[:count], np.empty((count, len(SIGNALS)))
+    FILL_SIGNALS.call(evidence, candidates, scratch, signals)
+    return candidates, signals.astype(np.float16)

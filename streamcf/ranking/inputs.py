@@ -1,0 +1,152 @@
+"""What the ranker reads about a user and a shop. Queries and the fit fill in the same records."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.topk import Order, Workspace, workspace
+from streamcf.model.demand_estimate import DemandEstimate
+
+START, COUNT = range(2)  # the first columns of a `span`
+SPAN_COLUMNS = 4  # a reader keeps notes in the others
+NO_ITEMS = np.zeros(0, np.uint32)
+_KEY_PRECISION = 1e10
+
+
+class Profile(NamedTuple):
+    """The items that a score starts from, in ascending number, with the user's values and times."""
+
+    item: Array
+    value: Array
+    time: Array
+    by_time: Array  # the places, oldest first
+
+
+def profile_of(item: Array, value: Array, time: Array) -> Profile:
+    return Profile(item, value, time, time.argsort(kind="stable"))
+
+
+NO_PROFILE = profile_of(NO_ITEMS, np.zeros(0), np.zeros(0, np.int64))
+
+
+def with_cart(profile: Profile, cart: Array, value: float, now: int) -> Profile:
+    """The profile with a cart's items as its latest basket."""
+    items = np.union1d(profile.item, cart)
+    values, times = np.full(len(items), value), np.empty(len(items), np.int64)
+    held = np.searchsorted(items, profile.item)
+    values[held] = profile.value
+    times[held] = profile.time
+    times[np.searchsorted(items, cart)] = profile.time.max(initial=now) + 1
+    return profile_of(items, values, times)
+
+
+class Purchases(NamedTuple):
+    """A user's order lines, oldest first. The items are a sequence as in `model.baskets`."""
+
+    item: Array
+    time: Array
+
+
+NO_PURCHASES = Purchases(NO_ITEMS, np.zeros(0, np.int64))
+
+
+class Lists(NamedTuple):
+    """Item i's list is `COUNT` entries from `START`, in no order. Basket lists have two values an entry."""
+
+    span: Array
+    item: Array
+    values: Array
+
+
+NO_LISTS = Lists(np.zeros((0, SPAN_COLUMNS), np.int64), NO_ITEMS, np.zeros(0))
+NO_BASKET_LISTS = NO_LISTS._replace(values=np.zeros((0, 2), np.float32))
+
+
+class Evidence(NamedTuple):
+    """A shop's lists and demand at one moment."""
+
+    similar: Lists  # the model's own
+    text: Lists
+    near: Lists
+    orders: Lists
+    full: int  # the length of a full list of the model's own
+    demand: DemandEstimate
+    leaders: Array  # the items most in demand, in order
+    stamp: float  # changes whenever the demand or the near lists do
+
+
+class Voters(NamedTuple):
+    """The profile's items whose lists are read, with their weights under each of `WEIGHTINGS`."""
+
+    item: Array
+    weight: Array
+
+
+WEIGHTINGS = LONG, RECENT, LAST = tuple(range(3))
+
+# The columns of `Scratch.votes`. Each is one kind of list, summed over the voters under one weighting.
+VOTES = (
+    SIMILAR_LONG,
+    SIMILAR_LAST,
+    NEAR_LONG,
+    NEAR_RECENT,
+    NEAR_LAST,
+    NEXT_RECENT,
+    NEXT_LAST,
+    TEXT_LONG,
+    TEXT_LAST,
+    ORDER_LONG,
+    ORDER_LAST,
+    ORDER_COUNT,
+) = tuple(range(12))
+# The columns of `Scratch.probe`: an item's own weights in the profile, and its damped near votes.
+HELD_LONG, HELD_LAST, DAMPED_LONG, DAMPED_LAST = range(4)
+# The columns of `Scratch.bought`: the user's orders with the item, plain and at three half-lives; the ages of
+# the first and the latest of them; and how many orders the user has made since each of those two.
+BOUGHT = TIMES, SLOW, MEDIUM, FAST, FIRST_AGE, LAST_AGE, SINCE_FIRST, SINCE_LAST = range(8)
+TRAIT_COLUMNS = 26
+
+
+class Scratch(NamedTuple):
+    """Room for one question. The items that it touches get the rows 1, 2, ...; row 0 stays zero."""
+
+    row: Array  # by item
+    item: Array  # by row, as are the next five
+    votes: Array
+    probe: Array
+    bought: Array
+    keys: Array
+    chosen: Array
+    used: Array  # one number: the rows in use
+    peaks: (
+        Array  # by column of `votes`, the largest outside the profile; then the lengths of the damped votes
+    )
+    context: Array
+    voters: Voters
+    candidates: Array
+    traits: Array  # by item: a stamp, then the signals that are the same for every user
+    order: Order
+    work: Workspace
+
+
+def new_scratch(ranks: Array, items: int, contexts: int) -> Scratch:
+    """Memory is taken only for the rows that questions reach."""
+    rows = items + 1
+    return Scratch(
+        row=np.zeros(rows, np.uint32),
+        item=np.zeros(rows, np.uint32),
+        votes=np.zeros((rows, len(VOTES))),
+        probe=np.zeros((rows, 4)),
+        bought=np.zeros((rows, len(BOUGHT))),
+        keys=np.zeros((3, rows)),
+        chosen=np.zeros(rows, bool),
+        used=np.ones(1, np.int64),
+        peaks=np.zeros(len(VOTES) + 2),
+        context=np.zeros(contexts),
+        voters=Voters(np.zeros(rows, np.uint32), np.zeros((rows, len(WEIGHTINGS)))),
+        candidates=np.zeros(rows, np.uint32),
+        traits=np.zeros((rows, TRAIT_COLUMNS)),
+        order=Order(ranks, _KEY_PRECISION, 0.0),
+        work=workspace(rows + 16),
+    )
