@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from streamcf.config import Config, ConfigSource, load_config
-from streamcf.errors import StoreError
+from streamcf.errors import StoreBusy, StoreError
 from streamcf.events.batch import Batch
 from streamcf.store.folder import Folder
 from streamcf.store.locks import Claim
@@ -89,3 +89,12 @@ class Rebuild:
         if not self._asked:  # else the writer may be switching to it right now, and sweeps it if not
             shutil.rmtree(self._claim.path, ignore_errors=True)
         self._claim.release()
+
+
+def reconfigure(store: str | os.PathLike[str], config: ConfigSource) -> None:
+    """Apply a configuration. A live writer switches to a generation that has it and all of the events."""
+    try:
+        Engine(store, config).close()
+    except StoreBusy:
+        with Rebuild(store, config) as rebuild:
+            rebuild.switch({})

@@ -25,6 +25,7 @@ _MODULES = {
     "forget": "store",
     "user-data": "store",
     "compact": "store",
+    "configure": "store",
     "repair": "store",
     "verify": "store",
     "backup": "store",

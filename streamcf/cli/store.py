@@ -15,6 +15,7 @@ from streamcf.admin import backup as copying
 from streamcf.admin import repair as repairing
 from streamcf.admin import verify as verification
 from streamcf.cli.options import config_option, json_option, print_json, printable, store_option
+from streamcf.admin.rebuild import reconfigure
 from streamcf.errors import InputError
 from streamcf.events.fields import read_time
 from streamcf.events.parse import format_time, from_objects
@@ -103,6 +104,16 @@ def compact(store: Path, config: Path | None, as_json: bool) -> None:
     with open_sink(store, config):
         pass
     _report(as_json, {"compacted": True}, "The lists are up to date.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@store_option
+@json_option
+def configure(file: Path, store: Path, as_json: bool) -> None:
+    """Apply the sections of a configuration, beside a live writer too."""
+    reconfigure(store, file)
+    _report(as_json, {"configured": True}, f"{store} now has the configuration, and lists to match.")
 
 
 @click.command()

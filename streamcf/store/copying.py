@@ -25,7 +25,7 @@ def copy_all(source: Records, target: Path) -> None:
 def copy_events(source: Records, version: int, target: Path, after_commit: int = 0) -> None:
     """Copy all but what is derived from the events, in the present format. The next writer derives it."""
     head = source.head
-    journals = layout.EVENT_JOURNALS if version > 1 else (layout.ITEM_NAMES, layout.USER_NAMES, layout.LABELS)
+    journals = layout.EVENT_JOURNALS if version > 1 else (layout.ITEM_NAMES, layout.USER_NAMES)
     with closing(Database(target, None, create=True)) as database:
         database.head = replace(
             head,

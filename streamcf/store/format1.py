@@ -10,6 +10,7 @@ from streamcf.events import kinds
 from streamcf.events.identity import mix
 from streamcf.kernels.arrays import Array, distinct
 from streamcf.ledger.catalogue import Entry, Statement, event_count
+from streamcf.ledger.labels import labels_of
 from streamcf.ledger.rows import blank_rows, linked_users, pick
 from streamcf.ledger.versions import standing_rows
 from streamcf.store import layout
@@ -61,7 +62,7 @@ def convert_events(source: Records, target: Database) -> None:
         events += int(np.count_nonzero(kinds.IS_EVENT[rows["kind"]]))
         put_buckets(batch := Changeset(), rows)
         target.commit(batch)
-    batch = Changeset()
+    batch, labels = Changeset(), {}
     for item, old in entries.items():
         entry: Entry = {"": Statement(0, None)} if not old else {}
         for name, (when, value) in old.items():
@@ -71,11 +72,13 @@ def convert_events(source: Records, target: Database) -> None:
                 now if when > now + 2 * kinds.DAY else when, value, key, False, source_number
             )
         events += event_count(entry)
+        labels[item] = labels_of(entry)
         batch.put(layout.numbered(layout.CATALOGUE, item), msgspec.msgpack.encode(entry))
     offers = Table(layout.OFFERS, _OFFER_COLUMNS)
     offers.follow(source)
     widened = np.pad(offers.values[: source.head.items], ((0, 0), (0, layout.OFFER_COLUMNS - _OFFER_COLUMNS)))
     target.restart(batch, layout.OFFERS, widened.tobytes())
+    target.restart(batch, layout.LABELS, msgspec.msgpack.encode(labels))
     target.restart(batch, layout.MERGES, b"".join(merges))
     streams = msgspec.msgpack.decode(source.get(layout.HEAD) or b"\x80", type=_Head).streams
     target.restart(batch, layout.SOURCES, terminated(streams[1:]))

@@ -5,6 +5,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from streamcf.errors import StoreDamaged
 from streamcf.store.folder import Folder
 from streamcf.store.mark import read_mark
 from streamcf.store.records import Records
@@ -37,8 +40,12 @@ def find_loss(folder: Folder, generation: Path, records: Records) -> Loss:
     head, mark = records.head, read_mark(folder)
     latest = mark.commit, mark.events, mark.erasures
     if any(log.stat().st_size for log in generation.glob("*.log")):
-        with recovered(generation, past_damage=True) as beyond:
-            latest = max(latest, (beyond.head.commit, beyond.head.events_stored, beyond.head.erasures_stored))
+        try:
+            with recovered(generation, past_damage=True) as beyond:
+                last = beyond.head
+        except StoreDamaged:  # RocksDB met a sound record that does not fit what came before the damage
+            last = replace(head, commit=head.commit + 1)
+        latest = max(latest, (last.commit, last.events_stored, last.erasures_stored))
     had = head.commit, head.events_stored, head.erasures_stored
     return Loss(max(latest[0], head.commit), *(max(a - b, 0) for a, b in zip(latest, had, strict=True)))
 

@@ -85,6 +85,18 @@ def test_a_torn_tail_loses_nothing(store, tail):
         assert len(shop.users()) == 9
 
 
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_damage_within_a_record_of_many_blocks_is_repaired(tmp_path, share):
+    with Engine(tmp_path / "live") as engine:
+        for batch in range(3):
+            engine.ingest(bought(f"u{batch}", *range(2_000)))
+        store = shutil.copytree(tmp_path / "live", tmp_path / "store")
+    flip(largest(store, "*.log"), share)
+    lost = json.loads(run("repair", "--yes", "--json", "--store", store))["lost"]["events"]
+    with Recommender(store) as shop:
+        assert shop.status()["events"] == 6_000 - lost < 6_000
+
+
 def test_a_repair_says_what_is_lost_and_an_open_reader_follows_it(store):
     with Recommender(store) as shop:
         assert len(shop.history("u9")) == 100

@@ -11,7 +11,7 @@ from streamcf.events.parse import Records, from_objects, from_records
 from streamcf.store import inbox
 from streamcf.writer import open_sink
 
-from streams import START, all_lists, assert_cosine_lists, bought, random_events
+from streams import START, all_lists, assert_cosine_lists, bought, random_events, run
 
 
 def log(events, first=0):
@@ -130,3 +130,18 @@ def test_merges_hold_when_guests_and_their_targets_are_carried_over_apart(tmp_pa
         with Rebuild(tmp_path) as rebuild:
             rebuild.switch({})
         assert (shop.users(), len(shop.history("u")), len(shop.neighbors("i0"))) == (["u"], 8, 7)
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_configure_changes_the_models_and_keeps_every_event(tmp_path, live):
+    events, store = random_events(random.Random(4)), tmp_path / "store"
+    (tmp_path / "shop.toml").write_text('[models.activity]\nvalues = "count"\nscore = "sum"\nneighbors = 2')
+    engine = Engine(store).start()
+    engine.ingest(events[:-20])
+    if not live:
+        engine.close()
+    run("configure", tmp_path / "shop.toml", "--store", store)
+    with engine if live else Engine(store) as writer:
+        writer.ingest(events[-20:])
+    with Recommender(store) as shop:
+        assert_cosine_lists(shop, events, "activity", "count", 2)
