@@ -14,8 +14,8 @@ from tqdm import tqdm
 from streamcf.admin import backup as copying
 from streamcf.admin import repair as repairing
 from streamcf.admin import verify as verification
-from streamcf.cli.options import config_option, json_option, print_json, printable, store_option
 from streamcf.admin.rebuild import reconfigure
+from streamcf.cli.options import config_option, json_option, print_json, printable, store_option
 from streamcf.errors import InputError
 from streamcf.events.fields import read_time
 from streamcf.events.parse import format_time, from_objects

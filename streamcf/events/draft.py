@@ -109,6 +109,7 @@ class Draft:
     ids: Ids
     value: Array
     time: Array
+    untimed: Array | None = None  # a mask of the events whose `time` is not their own
 
     def __init__(self, event_at: Callable[[int], Mapping[str, Any]]) -> None:
         self.event_at = event_at
@@ -188,6 +189,8 @@ class Draft:
         ahead = self.time > seen + _MAX_LEAD
         self._refuse(ahead, "time is more than a day in the future; check the sender's clock and unit")
         self._refuse(self.time < fields.EARLIEST, "time is before the year 1")
+        if self.untimed is not None:
+            timed = timed & ~self.untimed
         return timed, np.maximum(self.time, received) - received
 
     def _check_ids(self) -> None:

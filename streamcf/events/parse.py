@@ -18,6 +18,7 @@ from streamcf.kernels.arrays import Array
 Mapper = Callable[[Any], Iterable[Mapping[str, Any]]]
 
 _decode = msgspec.json.Decoder().decode
+_TIMED = "timed"  # false on an event that we pass on, if its time is only the moment we first saw it
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -102,6 +103,8 @@ def to_objects(batch: Batch) -> list[dict[str, Any]]:
         event["time"] = format_time(time)
         event["id"] = identity.format_key(key)
         events.append(event | batch.details[row] if row in batch.details else event)
+    for row in np.flatnonzero(~batch.timed).tolist():
+        events[row][_TIMED] = False
     for field in (field for field in schema.COLUMNS if field.name in batch.columns):
         for event, given in zip(events, batch.columns[field.name].tolist(), strict=True):
             if given != "" and given == given:  # NaN is no value
@@ -205,6 +208,8 @@ def _draft(events: list[Any]) -> Draft:
     draft.value = draft.note(read_values(column("value")))
     draft.time = draft.note(read_times(column("time")))
     given = set().union(*events)
+    if _TIMED in given:
+        draft.untimed = np.array([each is False for each in column(_TIMED)])
     for field in schema.COLUMNS:
         if field.name in given:
             draft.note_column(field, read_column(field, column(field.name)))

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from streamcf import Engine, Recommender
-from streamcf.events.parse import from_objects
+from streamcf.events.identity import LineIds
+from streamcf.events.parse import from_objects, to_objects
 from streamcf.store import inbox
 
 from broker import wait_for
@@ -45,6 +46,16 @@ def test_events_dated_ahead_are_erased_and_stay_so(tmp_path, what, way):
     assert not files_with(tmp_path, USER) + files_with(tmp_path, GUEST)
     with Engine(tmp_path) as engine:
         assert engine.ingest(events).applied == 0
+
+
+def test_a_file_without_times_stays_erased_when_it_is_produced_again(tmp_path):
+    def produced():
+        return to_objects(LineIds().assign(from_objects(bought(USER, "a", "b"))))
+
+    with Engine(tmp_path) as engine:
+        engine.ingest([*produced(), {"type": "forget", "user": USER}])
+        engine.purge()
+        assert engine.ingest(produced()).applied == 0
 
 
 def test_under_a_fast_clock_what_follows_an_erasure_stands(tmp_path):
