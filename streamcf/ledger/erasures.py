@@ -41,14 +41,14 @@ class Erasures:
     def any_forgotten(self, users: Array) -> bool:
         return bool(self._users.size and (self._users.find(users) >= 0).any())
 
-    def refuses(self, rows: Array) -> Array:
-        """A mask of the rows that their sender's own `forget` covers, or that copy an erased event."""
+    def covers(self, rows: Array) -> Array:
+        """A mask of the rows that their sender's own `forget` erases."""
         if not self._users.size:
-            return self.traced(rows)
+            return np.zeros(len(rows), bool)
         numbers = self._users.find(rows["user"])
-        covered = (numbers >= 0) & (rows["time"] <= self._until[numbers]) & kinds.IS_PERSONAL[rows["kind"]]
-        refused: Array = covered | self.traced(rows)
-        return refused
+        covered: Array = (numbers >= 0) & (rows["time"] <= self._until[numbers])
+        covered &= kinds.IS_PERSONAL[rows["kind"]]
+        return covered
 
     def traced(self, rows: Array) -> Array:
         """A mask of the copies of erased events. With an id and another time, an event is a new version."""

@@ -68,7 +68,10 @@ class EventLog:
     def add(self, batch: Changeset, rows: Array) -> Array:
         """Store the rows that are new or newer, unless erased or expired. Returns each row's outcome."""
         self.erasures.note(rows)
-        outcome = np.where(self.erasures.refuses(rows), REPEATED, NEW)
+        covered = self.erasures.covers(rows)
+        if covered.any():
+            self.add(batch, self.erasures.traces_of(pick(rows, covered)))
+        outcome = np.where(covered | self.erasures.traced(rows), REPEATED, NEW)
         outcome[self.expired(rows)] = EXPIRED
         wanted = np.flatnonzero(outcome == NEW)
         outcome[wanted] = self._compare(rows if len(wanted) == len(rows) else pick(rows, wanted))
