@@ -33,6 +33,7 @@ class PageParameters(Parameters, kw_only=True):
 class RankingParameters(PageParameters, kw_only=True):
     model: Annotated[str, Meta(description="A model's name.")] | None = None
     category: Annotated[tuple[Id, ...], Meta(description="Only items in one of these.")] = ()
+    where: Annotated[tuple[str, ...], Meta(description="NAME:VALUE, !NAME:VALUE or NAME:MIN..MAX.")] = ()
     exclude: Annotated[tuple[Id, ...], Meta(description="Items to leave out.")] = ()
     explain: Annotated[bool, Meta(description="Add `because` to each result.")] = False
     min_price: Price | None = None

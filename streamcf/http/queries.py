@@ -7,6 +7,7 @@ from typing import Any
 from streamcf.http import parameters as given
 from streamcf.http.replies import EventList, ItemList, RejectionList, ResultList, RuleList
 from streamcf.query import Recommender, Result
+from streamcf.query.filters import parse_where
 
 
 def recommend(shop: Recommender, asked: given.RecommendParameters) -> ResultList:
@@ -67,6 +68,7 @@ def status(shop: Recommender, asked: given.Parameters) -> dict[str, Any]:
 def warm_up(shop: Recommender) -> None:
     """Ask one question of each kind, so that no request waits for a kernel to load or compile."""
     shop.history("none", 1)
+    shop.recommend(categories="none")  # builds the index of categories
     item = next(iter(shop.search("", 1)), "none")
     for model in shop.config.active_models:
         shop.recommend("none", [item], model=model, explain=True, diversity=0.5)
@@ -84,6 +86,8 @@ def _rules_of(asked: given.RankingParameters) -> dict[str, Any]:
     }
     if asked.category or asked.exclude:
         options.update(categories=asked.category, exclude=asked.exclude)
+    if asked.where:
+        options["where"] = parse_where(asked.where)
     if asked.min_price is not None or asked.max_price is not None:
         options.update(min_price=asked.min_price, max_price=asked.max_price)
     if asked.boost or asked.category_boost:

@@ -30,6 +30,20 @@ def test_blank_parameters_are_absent_ones(open_site):
     assert len(blank.json()["items"]) == 10
 
 
+def test_where_takes_values_negations_and_ranges(open_site):
+    site = open_site()
+    site.engine.ingest(
+        [
+            {"type": "item", "item": f"r{k}", "attributes": {"brand": "abc"[k % 3], "size": k}}
+            for k in range(12)
+        ]
+    )
+    answer = site.http.get(
+        "/v1/similar?item=hub&where=brand:a&where=brand:b&where=size:2..9&where=!categories:even"
+    )
+    assert [each["item"] for each in answer.json()["items"]] == ["r3", "r7", "r9"]
+
+
 def test_a_bad_parameter_is_named(open_site):
     http = open_site(http={"max_n": 50}).http
     causes = {
@@ -39,6 +53,7 @@ def test_a_bad_parameter_is_named(open_site):
         "recommend?offset=99999999999999999999999": "offset=",
         "recommend?min_price=nan": "min_price='nan'",
         "recommend?boost=r1": "NAME:FACTOR",
+        "recommend?where=brand": "NAME:VALUE",
         "recommend?catgory=odd": "unknown parameter 'catgory'",
         "recommend?user=a&user=b": "user is given more than once",
         "recommend?user=%ff": "UTF-8",
