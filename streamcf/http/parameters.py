@@ -16,7 +16,11 @@ from streamcf.events.fields import quoted
 MAX_QUERY_BYTES = 60_000
 
 Id = Annotated[str, Meta(min_length=1, max_length=limits.MAX_ID_LENGTH)]
+Ids = Annotated[tuple[Id, ...], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1, description="How many; at most `http.max_n`.")]
+Offset = Annotated[int, Meta(ge=0, le=limits.MAX_RESULTS, description="Results to skip.")]
+Model = Annotated[str, Meta(description="A model's name.")]
+Explain = Annotated[bool, Meta(description="Add `because` to each result.")]
 Price = Annotated[float, Meta(ge=0, le=1e300, description="Items without a price are left out.")]
 Boost = Annotated[str, Meta(pattern=r":[0-9]*\.?[0-9]+$", examples=["shoes:1.5"])]
 
@@ -27,20 +31,40 @@ class Parameters(msgspec.Struct, kw_only=True, gc=False):
 
 class PageParameters(Parameters, kw_only=True):
     n: Count = 10
-    offset: Annotated[int, Meta(ge=0, le=limits.MAX_RESULTS, description="Results to skip.")] = 0
+    offset: Offset = 0
 
 
-class RankingParameters(PageParameters, kw_only=True):
-    model: Annotated[str, Meta(description="A model's name.")] | None = None
+class RuleParameters(Parameters, kw_only=True):
     category: Annotated[tuple[Id, ...], Meta(description="Only items in one of these.")] = ()
     where: Annotated[tuple[str, ...], Meta(description="NAME:VALUE, !NAME:VALUE or NAME:MIN..MAX.")] = ()
     exclude: Annotated[tuple[Id, ...], Meta(description="Items to leave out.")] = ()
-    explain: Annotated[bool, Meta(description="Add `because` to each result.")] = False
     min_price: Price | None = None
     max_price: Price | None = None
     boost: Annotated[tuple[Boost, ...], Meta(description="ITEM:FACTOR multiplies a score.")] = ()
     category_boost: Annotated[tuple[Boost, ...], Meta(description="CATEGORY:FACTOR.")] = ()
+    pin: Annotated[tuple[str, ...], Meta(description="PLACE:ITEM puts an item at a place, from 1.")] = ()
+    fields: Annotated[tuple[Id, ...], Meta(description="Catalogue fields to add.")] = field(
+        default=(), name="field"
+    )
+
+
+class ListParameters(RuleParameters, kw_only=True):
+    n: Count = 10
+    offset: Offset = 0
+
+
+class RankingParameters(ListParameters, kw_only=True):
+    model: Model | None = None
+    explain: Explain = False
     diversity: Annotated[float, Meta(ge=0, le=1, description="Trade score for variety.")] | None = None
+
+
+class BoughtTogetherParameters(RankingParameters, kw_only=True):
+    items: Ids = field(name="item")
+
+
+class BuyAgainParameters(RankingParameters, kw_only=True):
+    user: Id
 
 
 class RecommendParameters(RankingParameters, kw_only=True):
@@ -56,17 +80,17 @@ class SimilarParameters(RankingParameters, kw_only=True):
 class PredictParameters(Parameters, kw_only=True):
     user: Id
     item: Id
-    model: str | None = None
-    explain: bool = False
+    model: Model | None = None
+    explain: Explain = False
 
 
 class CartParameters(PageParameters, kw_only=True):
-    items: Annotated[tuple[Id, ...], Meta(min_length=1)] = field(name="item")
-    model: str | None = None
+    items: Ids = field(name="item")
+    model: Model | None = None
 
 
 class ItemsParameters(Parameters, kw_only=True):
-    items: Annotated[tuple[Id, ...], Meta(min_length=1)] = field(name="item")
+    items: Ids = field(name="item")
 
 
 class SearchParameters(PageParameters, kw_only=True):
@@ -101,7 +125,7 @@ class ParameterParser(Generic[P]):
             parameters = msgspec.convert(given, self._kind, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(_explained(error, given)) from None
-        if isinstance(parameters, PageParameters) and parameters.n > self._max_n:
+        if isinstance(parameters, (PageParameters, ListParameters)) and parameters.n > self._max_n:
             if "n" in given:
                 raise InputError(f"n must be at most {self._max_n}; page with offset, or raise http.max_n")
             parameters.n = self._max_n

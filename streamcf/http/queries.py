@@ -7,6 +7,7 @@ from typing import Any
 from streamcf.http import parameters as given
 from streamcf.http.replies import EventList, ItemList, RejectionList, ResultList, RuleList
 from streamcf.query import Recommender, Result
+from streamcf.query.arguments import parse_pins
 from streamcf.query.filters import parse_where
 
 
@@ -14,14 +15,24 @@ def recommend(shop: Recommender, asked: given.RecommendParameters) -> ResultList
     """Recommendations for a user, a cart, both, or an anonymous visitor."""
     return ResultList(
         shop.recommend(
-            asked.user, asked.items or None, asked.n, buy_again=asked.buy_again, **_rules_of(asked)
+            asked.user, asked.items or None, asked.n, buy_again=asked.buy_again, **_ranking_of(asked)
         )
     )
 
 
 def similar(shop: Recommender, asked: given.SimilarParameters) -> ResultList:
     """The items most like one item."""
-    return ResultList(shop.similar(asked.item, asked.n, **_rules_of(asked)))
+    return ResultList(shop.similar(asked.item, asked.n, **_ranking_of(asked)))
+
+
+def bought_together(shop: Recommender, asked: given.BoughtTogetherParameters) -> ResultList:
+    """What is in the same orders as these items."""
+    return ResultList(shop.bought_together(asked.items, asked.n, **_ranking_of(asked)))
+
+
+def buy_again(shop: Recommender, asked: given.BuyAgainParameters) -> ResultList:
+    """Items that the user has bought, the most due first."""
+    return ResultList(shop.buy_again(asked.user, asked.n, **_ranking_of(asked)))
 
 
 def predict(shop: Recommender, asked: given.PredictParameters) -> Result:
@@ -70,20 +81,29 @@ def warm_up(shop: Recommender) -> None:
     shop.history("none", 1)
     shop.recommend(categories="none")  # builds the index of categories
     item = next(iter(shop.search("", 1)), "none")
-    for model in shop.config.active_models:
+    for model, definition in shop.config.active_models.items():
         shop.recommend("none", [item], model=model, explain=True, diversity=0.5)
         shop.similar(item, model=model)
         shop.predict("none", item, model=model)
+        if definition.score == "blend":
+            shop.bought_together([item], model=model)
+            shop.buy_again("none", model=model)
 
 
-def _rules_of(asked: given.RankingParameters) -> dict[str, Any]:
-    """Only the rules that were asked for: a query without any takes a shorter path."""
-    options: dict[str, Any] = {
+def _ranking_of(asked: given.RankingParameters) -> dict[str, Any]:
+    return _rules_of(asked) | {
         "model": asked.model,
         "offset": asked.offset,
         "explain": asked.explain,
         "diversity": asked.diversity,
     }
+
+
+def _rules_of(asked: given.RuleParameters) -> dict[str, Any]:
+    """Only the rules that were asked for, since a query without any takes a shorter path."""
+    options: dict[str, Any] = {}
+    if asked.pin or asked.fields:
+        options.update(pins=parse_pins(asked.pin), fields=asked.fields)
     if asked.category or asked.exclude:
         options.update(categories=asked.category, exclude=asked.exclude)
     if asked.where:
@@ -98,7 +118,16 @@ def _rules_of(asked: given.RankingParameters) -> dict[str, Any]:
 Query = Callable[[Recommender, Any], Any]
 
 # Quick queries run on the event loop, since most take less time than handing them to a thread would.
-QUICK_QUERIES: tuple[Query, ...] = (recommend, similar, predict, rules, items, status)
+QUICK_QUERIES: tuple[Query, ...] = (
+    recommend,
+    similar,
+    bought_together,
+    buy_again,
+    predict,
+    rules,
+    items,
+    status,
+)
 # The time of these grows with the store or with a user's history, so they run in a thread.
 SLOW_QUERIES: tuple[Query, ...] = (search, history, user_data, rejected)
 # A query's annotations and docstring are its OpenAPI entry.

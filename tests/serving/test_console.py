@@ -165,6 +165,16 @@ def test_a_found_product_goes_into_the_cart_and_back_retraces_each_step(site, tr
     expect(page.locator("#count-items")).to_be_visible()
 
 
+def test_the_default_models_also_show_what_is_bought_together_and_again(open_site, page):
+    site = open_site(config={})
+    page.goto(f"{site.url}/#item=r3")
+    expect(page.locator("#bought-together .product")).to_have_count(10)
+    page.goto(f"{site.url}/#user=fan")
+    expect(page.locator("#buy-again .name")).to_have_text(["hub"])
+    page.get_by_label("Model").select_option("ratings")
+    expect(page.locator("#buy-again")).to_have_count(0)
+
+
 def test_the_model_chooser_follows_the_address(site, page):
     page.goto(f"{site.url}/#item=hub&model=ratings")
     expect(page.get_by_label("Model")).to_have_value("ratings")

@@ -2,6 +2,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, seed, settings
@@ -44,6 +45,28 @@ def test_where_takes_values_negations_and_ranges(open_site):
     assert [each["item"] for each in answer.json()["items"]] == ["r3", "r7", "r9"]
 
 
+def test_pins_and_fields_shape_the_answer(open_site):
+    answer = open_site().http.get("/v1/similar?item=hub&n=2&pin=1:r5&field=title&field=price").json()
+    assert [(each["item"], each["fields"]) for each in answer["items"]] == [
+        ("r5", {"title": "Rung 5", "price": 50}),
+        ("r0", {"title": "Rung 0", "price": 0}),
+    ]
+
+
+def test_the_storefronts_queries_answer_as_python_does(open_site):
+    site = open_site(config={})
+    shop = site.reader
+    answers = {
+        "bought-together?item=r3&item=r4&category=odd": shop.bought_together(
+            ["r3", "r4"], categories=["odd"]
+        ),
+        "buy-again?user=b5&n=3&offset=1": shop.buy_again("b5", 3, offset=1),
+    }
+    for query, expected in answers.items():
+        assert site.http.get(f"/v1/{query}").json() == {"items": msgspec.to_builtins(expected)}
+        assert expected, query
+
+
 def test_a_bad_parameter_is_named(open_site):
     http = open_site(http={"max_n": 50}).http
     causes = {
@@ -67,18 +90,15 @@ def test_a_bad_parameter_is_named(open_site):
 
 def test_every_path_that_advises_offset_pages_with_it(open_site):
     counts = {"signal": "activity", "values": "binary", "similarity": "conditional", "score": "sum"}
-    site = open_site(config={"models": {"counts": counts}}, http={"max_n": 6})
+    site = open_site(config={"models": {"counts": counts, "activity": {"score": "blend"}}}, http={"max_n": 6})
     site.engine.ingest([{"type": f"sale {number}"} for number in range(6)])
-    examples = {"similar": "item=hub", "rules": "item=hub", "history": "user=b11"}
     paths = site.http.get("/openapi.json").json()["paths"]
-    paged = [
-        path
-        for path, methods in paths.items()
-        if any(each["name"] == "n" for each in methods.get("get", {}).get("parameters", []))
-    ]
+    parameters = {path: methods.get("get", {}).get("parameters", []) for path, methods in paths.items()}
+    paged = [path for path in paths if any(each["name"] == "n" for each in parameters[path])]
+    examples = {"item": "item=r0", "user": "user=b11"}
     assert {"/v1/history", "/v1/search", "/v1/rejected", "/v1/rules"} < set(paged)
     for path in paged:
-        url = f"{path}?{examples.get(path.removeprefix('/v1/'), '')}"
+        url = f"{path}?" + "&".join(examples[each["name"]] for each in parameters[path] if each["required"])
         assert "offset" in site.http.get(f"{url}&n=7").json()["error"]
         (whole,) = site.http.get(f"{url}&n=6").json().values()
         (page,) = site.http.get(f"{url}&n=2&offset=3").json().values()

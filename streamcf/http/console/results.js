@@ -4,20 +4,27 @@ import { html } from "./vendor/lit-html.js";
 import { address, go } from "./address.js";
 import { answer } from "./answers.js";
 import { describe, get } from "./client.js";
-import { modelChooser, note, rows, settings } from "./controls.js";
+import { note, rows, settings } from "./controls.js";
 import { score } from "./format.js";
+import { monitor } from "./monitor.js";
 import { nameOf, productRow } from "./products.js";
 
 const RESULTS = 10;
 const REASONS = 2;
 
 /** A card with the answer of the query at `path`. */
-export function results(title, path, parameters, options = "") {
+export function results(title, path, parameters, controls = "") {
   const question = { path, ...parameters, n: Math.min(RESULTS, settings.max_n), model: address().get("model") };
   return html`<section class="card results" id=${path}>
-    <header><h2>${title}</h2>${options}${modelChooser()}</header>
+    <header><h2>${title}</h2>${controls}</header>
     ${answer(loadResults, question, resultList)}
   </section>`;
+}
+
+/** Whether the chosen model, or else any, can answer the queries about orders. */
+export function knowsOrders() {
+  const chosen = address().get("model");
+  return Object.entries(monitor.status.models).some(([name, model]) => model.score === "blend" && (!chosen || name === chosen));
 }
 
 async function loadResults({ path, ...parameters }) {

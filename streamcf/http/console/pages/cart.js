@@ -4,7 +4,7 @@ import { html } from "../vendor/lit-html.js";
 import { address } from "../address.js";
 import { answer } from "../answers.js";
 import { describe } from "../client.js";
-import { checkbox, note } from "../controls.js";
+import { checkbox, modelChooser, note } from "../controls.js";
 import { productList, search } from "../products.js";
 import { results } from "../results.js";
 import { withCustomer } from "./customer.js";
@@ -16,7 +16,7 @@ export function cartPage() {
     "Goes well with this cart",
     "recommend",
     { item, user: address().has("personal") ? user : null, explain: true },
-    user ? checkbox("personal", `For ${user}`) : "",
+    [user ? checkbox("personal", `For ${user}`) : "", modelChooser()],
   );
   const hint = html`<section class="card hint">${note("Add a product to see what goes well with it.")}</section>`;
   return html`<div class="columns">

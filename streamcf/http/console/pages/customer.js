@@ -4,10 +4,10 @@ import { html } from "../vendor/lit-html.js";
 import { address } from "../address.js";
 import { answer } from "../answers.js";
 import { describe, get } from "../client.js";
-import { checkbox, field, note, paging, rows } from "../controls.js";
+import { checkbox, field, modelChooser, note, paging, rows } from "../controls.js";
 import { count, moment } from "../format.js";
 import { productLink } from "../products.js";
-import { results } from "../results.js";
+import { knowsOrders, results } from "../results.js";
 
 const KINDS_WITH_VALUE = ["purchase", "return", "cart", "rating"];
 
@@ -21,12 +21,15 @@ const loadCustomerId = async (user) => ((await get("history", { user, n: 1 })).h
 
 export function customerPage() {
   const columns = (user) => html`<div class="columns even">
-    ${results(
-      user ? `Recommended for ${user}` : "Recommended for a new visitor",
-      "recommend",
-      { user, explain: true, buy_again: address().has("buy_again") },
-      user ? checkbox("buy_again", "Allow what they have") : "",
-    )}
+    <div>
+      ${results(
+        user ? `Recommended for ${user}` : "Recommended for a new visitor",
+        "recommend",
+        { user, explain: true, buy_again: address().has("buy_again") },
+        [user ? checkbox("buy_again", "Allow what they have") : "", modelChooser()],
+      )}
+      ${user && knowsOrders() ? results("Buy again", "buy-again", { user }) : ""}
+    </div>
     <section class="card" id="history">
       <h2>History, newest first</h2>
       ${user ? history(user) : note("Enter a customer's id to see what they did and what they get.")}

@@ -38,6 +38,12 @@ const modelsCard = (models) => html`<section class="card">
   <h2>Models</h2>
   <dl class="pairs">
     ${Object.entries(models).map(([name, model]) =>
-      html`<dt>${name}</dt><dd>${counted(model.lists, "list")}, learned from ${model.signal}</dd>`)}
+      html`<dt>${name}</dt><dd>${counted(model.lists, "list")}, learned from ${model.signal}${fitting(model.ranker)}</dd>`)}
   </dl>
 </section>`;
+
+function fitting(ranker) {
+  if (!ranker) return "";
+  const times = Object.values(ranker).map((each) => each.fitted_at);
+  return times.length ? `. Its ranking was fitted to this shop on ${moment(times.sort().at(-1))}.` : ". Its ranking is not fitted to this shop yet.";
+}

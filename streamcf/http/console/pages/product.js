@@ -4,9 +4,9 @@ import { html } from "../vendor/lit-html.js";
 import { address, link } from "../address.js";
 import { answer } from "../answers.js";
 import { describe } from "../client.js";
-import { note } from "../controls.js";
+import { modelChooser, note } from "../controls.js";
 import { cartButton, facts, mayShowPicture, nameOf, picture, search, webAddress } from "../products.js";
-import { results } from "../results.js";
+import { knowsOrders, results } from "../results.js";
 
 export function productPage() {
   const item = address().get("item");
@@ -51,5 +51,6 @@ function product(entry) {
       </div>
       ${cartButton(entry)}
     </section>
-    ${results("Similar products", "similar", { item: entry.item })}`;
+    ${results("Similar products", "similar", { item: entry.item }, modelChooser())}
+    ${knowsOrders() ? results("Bought together", "bought-together", { item: entry.item }) : ""}`;
 }
