@@ -88,6 +88,34 @@ def first_activity(events):
     return min(times + ([rated[0]] if rated and rated[1] >= 3 else []), default=None)
 
 
+def by_item(history):
+    items = {event["item"] for event in history if "item" in event}
+    return {item: [event for event in history if event.get("item") == item] for item in items}
+
+
+def kept_purchases(events):
+    """Of one user's events on one item. A return takes from its order, or else from the latest before it."""
+    purchases = [dict(each) for each in events if each["type"] == "purchase"]
+    purchases.sort(key=lambda each: -each["time"])
+    orders = {each.get("order") for each in purchases} - {None}
+    returns = [each for each in events if each["type"] == "return"]
+    for each in sorted(returns, key=lambda each: (each.get("order") not in orders, each["time"])):
+        owed = each["value"]
+        for purchase in purchases:
+            named = each.get("order") in orders
+            if purchase.get("order") == each["order"] if named else purchase["time"] <= each["time"] + 86_400:
+                taken = min(owed, purchase["value"])
+                purchase["value"] -= taken
+                owed -= taken
+    return [each for each in purchases if each["value"] > 0]
+
+
+def order_lines(history):
+    """Each (order, time, item) that the user kept. The lines of a named order must have one time."""
+    kept = (each for about in by_item(history).values() for each in kept_purchases(about))
+    return {(each.get("order", each["time"]), each["time"], each["item"]) for each in kept}
+
+
 class Shop:
     """`x[user][item]`, `when[user][item]`, `p[user]` and `owned[user]` for one model's `values`."""
 

@@ -109,7 +109,7 @@ def _load_kernels(events: pd.DataFrame) -> None:
             engine.compact()
 
 
-def _ingest(engine: Engine, history: pd.DataFrame) -> None:
+def ingest_all(engine: Engine, history: pd.DataFrame) -> None:
     for first in range(0, len(history), 500_000):
         engine.ingest(history[first : first + 500_000])
 
@@ -138,7 +138,7 @@ def _ours(store, history: pd.DataFrame, batches: list[pd.DataFrame]) -> Build:
     gc.collect()
     before = process.memory_info().rss
     with Engine(store, COSINE) as engine, Recommender(store) as shop:
-        _ingest(engine, history)
+        ingest_all(engine, history)
         ledger_bytes = shop.status()["bytes_written"]
         builds = [_first_build(engine)]
         model_bytes = shop.status()["bytes_written"] - ledger_bytes
@@ -152,7 +152,7 @@ def _ours(store, history: pd.DataFrame, batches: list[pd.DataFrame]) -> Build:
     restart = timed(lambda: Engine(store).close())
     while peers.may_try_again([seconds for seconds, _ in builds]):
         with scratch() as another, Engine(another, COSINE) as engine:
-            _ingest(engine, history)
+            ingest_all(engine, history)
             builds.append(_first_build(engine))
     first, neighbours = map(min, zip(*builds, strict=True))
     lengths = peers.taken(history).matrix.getnnz(axis=1).astype(float)

@@ -19,10 +19,11 @@ _UNFITTED = "starting weights, until there are enough events to fit it"
 model_option = click.option("--model", help="Which of the store's models answers.")
 count_option = click.option("-n", default=10, show_default=True, help="How many.")
 explain_option = click.option("--explain", is_flag=True, help="Show which items contributed.")
-list_options = together(
-    count_option,
-    model_option,
-    click.option("--offset", default=0, help="Skip the first results."),
+offset_option = click.option("--offset", default=0, help="Skip the first results.")
+user_argument = together(
+    click.argument("user", required=False), click.option("--user", "named", help="Instead of the argument.")
+)
+rule_options = together(
     click.option("--category", "categories", multiple=True, help="Only items in any of these."),
     click.option("--exclude", multiple=True, metavar="ITEM", help="Leave an item out."),
     click.option("--where", multiple=True, metavar="NAME:VALUE", help="Also !NAME:VALUE and NAME:MIN..MAX."),
@@ -32,10 +33,16 @@ list_options = together(
     ),
     click.option("--min-price", type=float),
     click.option("--max-price", type=float),
-    click.option("--diversity", type=float, help="From 0 to 1: trade score for variety."),
-    explain_option,
     store_option,
     json_option,
+)
+list_options = together(
+    count_option,
+    model_option,
+    offset_option,
+    click.option("--diversity", type=float, help="From 0 to 1: trade score for variety."),
+    explain_option,
+    rule_options,
 )
 
 
@@ -57,6 +64,76 @@ def similar(store: Path, as_json: bool, **query: Any) -> None:
     """List an item's neighbours."""
     with _open(store) as shop:
         _show(shop, shop.similar(**_parsed(query)), as_json)
+
+
+@click.command("bought-together")
+@click.argument("items", nargs=-1, required=True)
+@list_options
+def bought_together(store: Path, as_json: bool, **query: Any) -> None:
+    """List what is in the same orders as these items."""
+    with _open(store) as shop:
+        _show(shop, shop.bought_together(**_parsed(query)), as_json)
+
+
+@click.command("buy-again")
+@user_argument
+@list_options
+def buy_again(store: Path, as_json: bool, **query: Any) -> None:
+    """List what a user has bought, the most due first."""
+    with _open(store) as shop:
+        _show(shop, shop.buy_again(**_parsed(_with_user(query))), as_json)
+
+
+@click.command()
+@click.argument("items", nargs=-1, required=True)
+@click.option("--user")
+@model_option
+@explain_option
+@rule_options
+def rank(store: Path, as_json: bool, **query: Any) -> None:
+    """Put these items in order, best first."""
+    with _open(store) as shop:
+        _show(shop, shop.rank(**_parsed(query)), as_json)
+
+
+@click.command("recently-viewed")
+@user_argument
+@count_option
+@offset_option
+@rule_options
+def recently_viewed(store: Path, as_json: bool, **query: Any) -> None:
+    """List what a user has viewed, newest first."""
+    with _open(store) as shop:
+        _show(shop, shop.recently_viewed(**_parsed(_with_user(query))), as_json)
+
+
+@click.command()
+@click.option("--days", type=float, help="Count only so many days before the newest event.")
+@count_option
+@offset_option
+@rule_options
+def bestsellers(store: Path, as_json: bool, **query: Any) -> None:
+    """List the items in the most orders."""
+    with _open(store) as shop:
+        _show(shop, shop.bestsellers(**_parsed(query)), as_json)
+
+
+@click.command()
+@click.argument("item")
+@count_option
+@offset_option
+@model_option
+@click.option("--guests", is_flag=True, help="Include the ids made from guests' orders.")
+@store_option
+@json_option
+def audience(store: Path, as_json: bool, **query: Any) -> None:
+    """List the users who lack an item and are likely to want it."""
+    with _open(store) as shop:
+        customers = shop.audience(**query)
+    if as_json:
+        return print_json(customers)
+    for each in customers:
+        click.echo(f"{each.score:9.4f}  {printable(each.user)}")
 
 
 @click.command()
@@ -127,6 +204,13 @@ def _fit_of(entry: tuple[str, dict[str, Any]]) -> str:
     )
     measure = f"NDCG@10 {fit['ndcg']:.3f} on {fit['held_out_cases']:,} held-out cases"
     return f"{question}: {when or 'starting weights'}; {measure}, {gain}"
+
+
+def _with_user(query: dict[str, Any]) -> dict[str, Any]:
+    named = query.pop("named")
+    if (named is None) == (query["user"] is None):
+        raise click.UsageError("name one user")
+    return query | {"user": query["user"] or named}
 
 
 def _parsed(query: dict[str, Any]) -> dict[str, Any]:

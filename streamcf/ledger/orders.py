@@ -25,6 +25,8 @@ def orders_of(histories: Histories, products: Array = NO_PRODUCTS) -> Orders:
     """Purchases are one order if they name the same one, or if they name none and have the same time."""
     bounds, rows, _ = histories
     kind, kept = rows["kind"], rows["value"]
+    if not (kind == kinds.PURCHASE).any():
+        return Orders(np.zeros_like(bounds), np.zeros(0, np.uint32), np.zeros(0, np.int64), np.zeros(0, bool))
     user = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     item = products_of(rows["item"], products)
     if (kind == kinds.RETURN).any():

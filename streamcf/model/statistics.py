@@ -150,6 +150,11 @@ class Statistics:
         self.kept.slot[evicted[evicted >= 0]] = -1
         self.kept.slot[wanting], self._slot_item[slots], self.kept.filled[slots] = slots, wanting, False
 
+    def users_of(self, items: Array) -> tuple[Array, Array]:
+        """The bounds and the numbers of each item's users."""
+        bounds, (users,) = self._users.gather(items)
+        return bounds, users
+
     def population(self) -> float:
         """The weighted number of users, where each user's values are all alike."""
         present = np.flatnonzero(self._vectors.length)

@@ -59,7 +59,7 @@ def blended(blend: Blend, question: Question, rules: Rules, page: Page) -> list[
         choice = _Choice(*snapshot.chooser.best(items, blend.scores(items), rules, count))
         if len(choice.items) < count:
             more, keys = snapshot.chooser.best(*blend.runners_up(), rules, count - len(choice.items))
-            choice = _Choice(choice.items + more, choice.scores + _below(keys, choice.scores))
+            choice = _Choice(choice.items + more, choice.scores + below(keys, choice.scores))
     results = _results(snapshot, blend.name, choice, page, blend.reasons, blend.has_votes)
     return results if question.among == BOUGHT else results + _filling(snapshot, choice, rules, page)
 
@@ -90,6 +90,37 @@ def similar(snapshot: Snapshot, model: str, given: Array, rules: Rules, page: Pa
         return [(given, np.array([weight])) for weight in weights]
 
     return _best(snapshot, model, items, scores, rules, page, reasons)
+
+
+def reordered(
+    scorer: Scorer | Blend, question: Question, given: list[str], rules: Rules, page: Page
+) -> list[Result]:
+    """The given items that the rules allow, by score; then the unknown ones, as they were given."""
+    snapshot = scorer.snapshot
+    items, profile = item_numbers(snapshot, given, "an item"), question.profile
+    if isinstance(scorer, Blend) and len(profile.item):
+        scorer.ask(question)
+        choice = _Choice(*snapshot.chooser.best(items, scorer.scores(items), rules, page.end))
+        results = _results(snapshot, scorer.name, choice, page, scorer.reasons, scorer.has_votes)
+    else:
+        results = [] if isinstance(scorer, Blend) else _scored_among(scorer, profile, items, rules, page)
+        taken = item_numbers(snapshot, [result.item for result in results], "an item")
+        rest = np.setdiff1d(items, taken)
+        rest_items, shares = snapshot.chooser.best(rest, snapshot.trends.scores[rest], rules, page.end)
+        for item, score in zip(rest_items, below(shares, [each.score for each in results]), strict=True):
+            results.append(
+                Result(snapshot.items.names[item], score, "trending", [] if page.explain else None)
+            )
+    least = min([0.0, *(result.score for result in results)])
+    unknown = (item for item in dict.fromkeys(given) if item not in snapshot.items.numbers)
+    return results + [Result(item, least, "unknown", [] if page.explain else None) for item in unknown]
+
+
+def _scored_among(scorer: Scorer, profile: Profile, items: Array, rules: Rules, page: Page) -> list[Result]:
+    allowed = np.zeros_like(rules.allowed)
+    allowed[items] = rules.allowed[items]
+    results = recommend(scorer.snapshot, scorer, profile, rules._replace(allowed=allowed), page)
+    return [result for result in results if result.source == "neighbors"]
 
 
 def predict(snapshot: Snapshot, scorer: Scorer | Blend, profile: Profile, item: str, explain: bool) -> Result:
@@ -177,14 +208,14 @@ def _filling(snapshot: Snapshot, choice: _Choice, rules: Rules, page: Page) -> l
     if missing <= 0:
         return []
     items, shares = _trending(snapshot, rules, choice.items, missing)
-    filling = list(zip(items, _below(shares, choice.scores), strict=True))
+    filling = list(zip(items, below(shares, choice.scores), strict=True))
     return [
         Result(snapshot.items.names[item], score, "trending", [] if page.explain else None)
         for item, score in filling[max(page.offset - len(choice.items), 0) :]
     ]
 
 
-def _below(scores: list[float], others: list[float]) -> list[float]:
+def below(scores: list[float], others: list[float]) -> list[float]:
     """Falling scores that are not negative, lowered if need be so that none reaches any of the others."""
     if not scores or not others or scores[0] < others[-1]:
         return scores

@@ -9,7 +9,7 @@ from streamcf.kernels.arrays import Array
 from streamcf.query.choice import Rules
 from streamcf.query.snapshot import Snapshot
 from streamcf.ranking import inputs
-from streamcf.ranking.candidates import ANY, CHOOSE_CANDIDATES, LEADERS, VOTED, runners_up
+from streamcf.ranking.candidates import ANY, BOUGHT, CHOOSE_CANDIDATES, LEADERS, VOTED, runners_up
 from streamcf.ranking.inputs import (
     NO_BASKET_LISTS,
     NO_ITEMS,
@@ -22,11 +22,12 @@ from streamcf.ranking.inputs import (
     new_scratch,
 )
 from streamcf.ranking.reasons import votes_for
-from streamcf.ranking.record import NEW_ITEMS, QUESTIONS, decode_ranker
+from streamcf.ranking.record import NEW_ITEMS, NEXT_ORDER, QUESTIONS, decode_ranker
 from streamcf.ranking.signals import SCORE, SIGNALS
 from streamcf.ranking.voting import ADD_VOTES, CHOOSE_VOTERS, CONTEXTS
 from streamcf.ranking.weights import fitted_weights, prior_weights
 
+_OWN_ITEMS = "buy again"
 _MOST_BOOSTED = 200  # so many of the items with the largest boosts are always candidates
 
 
@@ -84,7 +85,14 @@ class Blend:
         """For each of some distinct items, about the chance that it is the one that the user takes."""
         near, scores = self._near.require(items), np.empty(len(items))
         evidence = self._evidence if near is self._evidence.near else self._evidence._replace(near=near)
-        SCORE.call(evidence, items, self._weights[self._question.kind], self._scratch, self._room, scores)
+        SCORE.call(
+            evidence,
+            items,
+            self._weights[_OWN_ITEMS if self._question.among == BOUGHT else self._question.kind],
+            self._scratch,
+            self._room,
+            scores,
+        )
         return scores
 
     def runners_up(self) -> tuple[Array, Array]:
@@ -140,4 +148,9 @@ def _weights_of(record: bytes | None) -> dict[str, Array]:
         if fitted is None and ranker and question not in ranker.questions:
             fitted = fallback
         weights[question] = prior_weights(question) if fitted is None else fitted
+    weights[_OWN_ITEMS] = weights[NEXT_ORDER]
+    if fitted_weights(ranker, NEXT_ORDER) is None:  # other shops' lists and demand say little about a habit
+        weights[_OWN_ITEMS] = prior_weights(NEXT_ORDER) * [
+            name.startswith(("base", "repeat/")) for name in SIGNALS
+        ]
     return weights

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -17,12 +18,22 @@ from streamcf.config.models import default_blend
 from streamcf.errors import InputError, StoreError
 from streamcf.events.batch import Rejection
 from streamcf.kernels.arrays import Array
-from streamcf.query import answers, browse, presenting, user_data
+from streamcf.query import answers, audience, browse, presenting, simple_lists, user_data
 from streamcf.query.answers import Page
-from streamcf.query.arguments import Id, Ids, Options, item_numbers, one_id, page_end, rules_of
+from streamcf.query.arguments import (
+    Id,
+    Ids,
+    Options,
+    id_list,
+    item_numbers,
+    number,
+    one_id,
+    page_end,
+    rules_of,
+)
 from streamcf.query.blend import Blend, Question
 from streamcf.query.choice import NO_ITEMS
-from streamcf.query.results import Result, Rule
+from streamcf.query.results import Customer, Result, Rule
 from streamcf.query.scorers import Scorer, scorer_of
 from streamcf.query.snapshot import Snapshot
 from streamcf.query.users import UserProfile
@@ -33,6 +44,7 @@ from streamcf.store.folder import Folder
 from streamcf.store.layout import FORMAT
 from streamcf.store.view import View
 
+MAX_RANKED = 10_000  # items in one call of `rank`
 _IDLE_PERIOD = 1.0  # seconds between an idle reader's looks for files that it should let go of
 
 
@@ -148,6 +160,77 @@ class Recommender:
             given = self._item(snapshot, item)
             rank = partial(answers.similar, snapshot, snapshot.model_name(model), given)
             return presenting.answer(snapshot, options, given, page, rank)
+
+    def rank(
+        self,
+        items: Ids,
+        user: Id | None = None,
+        *,
+        model: str | None = None,
+        explain: bool = False,
+        **options: Unpack[Options],
+    ) -> list[Result]:
+        """All of these items, best first. Unknown ones come last, and unavailable ones are left out."""
+        given = id_list(items, "an item")
+        if len(given) > MAX_RANKED:
+            raise InputError(f"at most {MAX_RANKED:,} items can be ranked at once, not {len(given):,}")
+        with self._lock:
+            snapshot = self._fresh()
+            scorer, known = self._scorer(snapshot, model), self._user_profile(snapshot, user)
+            kind = NEXT_ORDER if len(known.purchases.item) else NEW_ITEMS
+            question = Question(kind, known.profile(scorer.model), known.purchases)
+            pins = options.get("pins")
+            pinned = id_list(pins.values(), "a pinned item") if isinstance(pins, Mapping) else []
+            strangers = np.setdiff1d(
+                item_numbers(snapshot, pinned, "a pinned item"), item_numbers(snapshot, given, "an item")
+            )
+            rank = partial(answers.reordered, scorer, question, given)
+            return presenting.answer(snapshot, options, strangers, Page(0, MAX_RANKED, explain, 0), rank)
+
+    def recently_viewed(
+        self, user: Id, n: int = 10, *, offset: int = 0, **options: Unpack[Options]
+    ) -> list[Result]:
+        """What the user has viewed or clicked, newest first, each once."""
+        page = Page(offset, page_end(n, offset), False, None)
+        with self._lock:
+            snapshot = self._fresh()
+            rank = partial(simple_lists.recently_viewed, snapshot, self._hash(one_id(user, "user")))
+            return presenting.answer(snapshot, options, NO_ITEMS, page, rank)
+
+    def bestsellers(
+        self, days: float | None = None, n: int = 10, *, offset: int = 0, **options: Unpack[Options]
+    ) -> list[Result]:
+        """The items in the most orders of the last `days` before the newest event, or ever."""
+        page = Page(offset, page_end(n, offset), False, None)
+        period = None if days is None else number(days, "days", 1 / 24, 3_660)
+        with self._lock:
+            snapshot = self._fresh()
+            snapshot.model_name(None)  # it refuses a builder's store
+            rank = partial(simple_lists.bestsellers, snapshot, period)
+            return presenting.answer(snapshot, options, NO_ITEMS, page, rank)
+
+    def audience(
+        self, item: Id, n: int = 10, *, model: str | None = None, offset: int = 0, guests: bool = False
+    ) -> list[Customer]:
+        """The users who lack the item and are likely to want it. Other queries go on meanwhile."""
+        end, found = page_end(n, offset), list[Customer]()
+        with self._lock:
+            snapshot = self._fresh()
+            blend, given = self._blend(snapshot, model), self._item(snapshot, item)
+            if len(given) == 0:
+                return []
+            stored = audience.related_lists(blend, given)
+            snapshot.user_ids.read(snapshot.view)
+        related = audience.related_users(*stored)
+        for first in range(0, len(related), audience.BLOCK):
+            if len(found) >= end:
+                break
+            users = snapshot.user_ids.find(related[first : first + audience.BLOCK])
+            wanted = [
+                user for user in users if user and (guests or not user.startswith(audience.GUEST_PREFIXES))
+            ]
+            found += audience.after(found, [self._as_customer(user, item, model) for user in wanted])
+        return found[offset:end]
 
     def predict(self, user: Id, item: Id, *, model: str | None = None, explain: bool = False) -> Result:
         """The user's rating of the item; a mean if the neighbours say nothing."""
@@ -276,6 +359,14 @@ class Recommender:
                 f'this query needs a model with `score = "blend"`, and {scorer.name!r} is not one'
             )
         return scorer
+
+    def _as_customer(self, user: str, item: Id, model: str | None) -> Customer | None:
+        time.sleep(0)  # lets a waiting query take the lock
+        with self._lock:
+            snapshot = self._fresh()
+            return audience.as_customer(
+                self._blend(snapshot, model), user, self._hash(user), self._item(snapshot, item)
+            )
 
     def _hash(self, user: Id | None) -> int:
         return xxh3_64_intdigest(one_id(user, "user").encode(), self._view.pointer.secret)

@@ -21,6 +21,11 @@ class Result(Struct, omit_defaults=True, gc=False):
     fields: dict[str, Any] | None = None  # those of the catalogue that were asked for
 
 
+class Customer(Struct, gc=False):
+    user: str
+    score: float
+
+
 class Rule(Struct, gc=False):
     """Those who have `antecedent` also have `item`."""
 

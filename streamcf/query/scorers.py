@@ -14,6 +14,7 @@ from streamcf.ranking.inputs import Profile
 
 
 class Scorer(Protocol):
+    snapshot: Snapshot
     name: str
     model: ModelConfig
 

@@ -8,10 +8,12 @@ from streamcf.kernels.arrays import grown
 from streamcf.ledger.items import ItemNames
 from streamcf.model import demand
 from streamcf.query.basket_cache import BasketCache
+from streamcf.query.bestsellers import Bestsellers
 from streamcf.query.catalogue import CatalogueIndex
 from streamcf.query.choice import Chooser
 from streamcf.query.lists import ListCache
 from streamcf.query.trends import Trends
+from streamcf.query.user_ids import UserIds
 from streamcf.query.users import UserProfiles
 from streamcf.store import layout
 from streamcf.store.records import Table
@@ -36,6 +38,8 @@ class Snapshot:
         self._baskets = {
             name + kind: BasketCache(name + kind) for name in blends(self.models) for kind in BASKET_LISTS
         }
+        self.bestsellers = Bestsellers(view)
+        self.user_ids = UserIds(view.pointer.secret)
         self.follows = 0
         self._demand = Table(layout.DEMAND, demand.COLUMNS)
         self._trends: Trends | None = None

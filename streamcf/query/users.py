@@ -6,13 +6,11 @@ import numpy as np
 
 from streamcf.config import EventsConfig
 from streamcf.config.models import ModelConfig
-from streamcf.events import kinds
 from streamcf.kernels.arrays import Array
 from streamcf.ledger.cells import Cells, fold
 from streamcf.ledger.links import Histories, histories, with_guests
 from streamcf.ledger.merge_graph import MergeGraph
 from streamcf.ledger.orders import orders_of
-from streamcf.ledger.rows import pick
 from streamcf.model.baskets import marked_items
 from streamcf.model.values import plain_values
 from streamcf.query.catalogue import CatalogueIndex
@@ -28,15 +26,14 @@ _MOST_LINES = 20_000  # of one user's orders
 class UserProfile:
     def __init__(self, history: Histories, cells: Cells, products: Array, most_items: int) -> None:
         self.cells, self._most_items = cells, most_items
-        rows = history.rows
-        self._trades = pick(rows, (rows["kind"] == kinds.PURCHASE) | (rows["kind"] == kinds.RETURN))
+        self.rows = history.rows
         self._products = products
         self.owned = cells.item[cells.owned]
         self._profiles: dict[str, Profile] = {}
 
     @cached_property
     def purchases(self) -> Purchases:
-        rows = self._trades
+        rows = self.rows
         orders = orders_of(Histories(np.array([0, len(rows)]), rows, np.zeros(1, np.int64)), self._products)
         return Purchases(marked_items(orders)[-_MOST_LINES:], orders.time[-_MOST_LINES:])
 

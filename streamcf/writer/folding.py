@@ -9,6 +9,7 @@ from streamcf.events import kinds
 from streamcf.kernels.arrays import Array, grown
 from streamcf.ledger.cells import Cells, fold, products_of
 from streamcf.ledger.links import Histories
+from streamcf.ledger.orders import Orders, orders_of
 from streamcf.ledger.rating_scale import RatingScale, RatingTally, declared_scale
 from streamcf.ledger.rows import blank_rows
 from streamcf.model.values import restricted
@@ -33,7 +34,7 @@ class FoldedChange(NamedTuple):
     before: Folded
     after: Folded
     erased_items: Array  # those that the users whom a `forget` has just reached had any event on
-    histories: Histories  # as they are after it
+    orders: tuple[Orders, Orders]  # before and after
 
 
 def fold_users(histories: Histories, config: EventsConfig, scale: RatingScale, products: Array) -> Folded:
@@ -68,7 +69,9 @@ def fold_change(
             before.rows["item"][reached & kinds.IS_INTERACTION[before.rows["kind"]]], products
         )
     old, new = (fold_users(each, config, scale, products) for each in (before, after))
-    return FoldedChange(users, old, new, erased_items, after)
+    return FoldedChange(
+        users, old, new, erased_items, (orders_of(before, products), orders_of(after, products))
+    )
 
 
 class Population:

@@ -7,25 +7,26 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcf.config import Config
-from streamcf.config.models import BASKET_LISTS, TEXT_LISTS, blends
+from streamcf.config.models import BASKET_LISTS, TEXT_LISTS, blends, default_blend
 from streamcf.events.kinds import NO_TIME
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.threads import Threads
-from streamcf.ledger.orders import orders_of
 from streamcf.ledger.rating_scale import RatingScale
 from streamcf.model.baskets import Sequences, sequences_of
 from streamcf.model.content import ProductTexts
 from streamcf.model.demand import MOST_SETBACK, Demand
 from streamcf.model.model import Model, text_model
 from streamcf.model.values import Vectors, landmark, plain_values
-from streamcf.store import layout
+from streamcf.store import item_users, layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 from streamcf.store.lists import columns_of
 from streamcf.writer.catalogue_writer import CatalogueChanges
 from streamcf.writer.folding import FoldedChange, Population, fold_change
+from streamcf.writer.item_users import ItemUsersWriter
 from streamcf.writer.log_reader import LogChanges
 from streamcf.writer.publisher import Publisher
+from streamcf.writer.sales import SalesWriter, counted_lines
 from streamcf.writer.user_weights import UserWeights
 
 _UNSORTED_ITEMS = 1_000  # how many new ids a reader may have to sort itself
@@ -66,7 +67,11 @@ class ModelUpdater:
         self.publishers = {name: Publisher(name, database, self.threads) for name in self.columns}
         self.reads_text = any(model.content for model in (self.models | self._texts).values())
         self._product_texts = ProductTexts()
+        self._answers_queries = config.cluster.role != "builder"
         self._demand = Demand()
+        self._sales = SalesWriter(database)
+        self._item_users = ItemUsersWriter(database, self.threads)
+        self._audience_model = default_blend(config.active_models) if self._answers_queries else None
         self._population = Population(config.events)
         self._weights = UserWeights(self.models.values())
         self._basis: _Basis | None = None
@@ -102,6 +107,9 @@ class ModelUpdater:
             model.allow(budget if name in self.models else 0.0)
             dirty, rewritten = model.refresh(work.ranks, work.owned, slow)
             self.publishers[name].stage(batch, model, len(work.ranks), dirty, rewritten)
+            if name == self._audience_model:
+                self._item_users.stage(batch, model.statistics, dirty, work.events, slow)
+        self._sales.stage(batch, len(work.ranks), self._overview.now)
         for name, model in self.models.items():
             for kind, lists in model.basket_lists.items():
                 self.publishers[name + kind].stage_rows(
@@ -119,6 +127,11 @@ class ModelUpdater:
         head.rankers = {
             name: head.rankers[name] for name in blends(self._config.active_models) if name in head.rankers
         }
+        if self._audience_model:
+            self._item_users.publisher.publish_rows(batch)
+        elif head.journals.get(layout.model_journal(item_users.NAME), layout.JournalSpan()).snapshot_bytes:
+            self._item_users.publisher.withdraw(batch)
+        self._sales.publish(batch, len(work.ranks))
         database.update_table(batch, layout.DEMAND, self._demand.table[: len(work.ranks)], self._in_demand)
         sorted_before = head.journals.get(layout.ITEM_ORDER, layout.JournalSpan()).snapshot_bytes // 4
         if len(work.order) - sorted_before > _UNSORTED_ITEMS:
@@ -154,6 +167,7 @@ class ModelUpdater:
             users = np.arange(len(changes.users))
             self._population.clear(len(users))
             self._demand.clear()
+            self._sales.start_afresh(changes.events)
             for model in self.models.values():
                 model.begin_bulk(changes.events, len(users))
         self._population.cover(len(changes.users))
@@ -162,11 +176,14 @@ class ModelUpdater:
         users = users[changes.users[users].argsort()]
         parts = [users[part] for part in changes.after.parts(changes.users[users])]
         for change, vectors, sequences in self.threads.map(partial(self._fold, work, basis), parts):
-            users, before, after, erased_items, _ = change
+            users, before, after, erased_items, orders = change
             self._population.update(change)
             self._weights.note(users, after.trust)
             tasks = []
-            if self._config.cluster.role != "builder":  # only queries use demand
+            if self._answers_queries:
+                self._sales.replace(
+                    counted_lines(orders[0], before.excluded), counted_lines(orders[1], after.excluded)
+                )
                 tasks.append(
                     partial(self._demand.replace, before.cells, before.trust, after.cells, after.trust)
                 )
@@ -187,8 +204,7 @@ class ModelUpdater:
         ]
         if not any(model.basket_lists for model in self.models.values()):
             return change, vectors, {}
-        orders = orders_of(change.histories, work.catalogue.products)
-        return change, vectors, sequences_of(change.after.of_any_trust, orders)
+        return change, vectors, sequences_of(change.after.of_any_trust, change.orders[1])
 
     def _first_basis(self) -> _Basis:
         """A guess from the last run, which saves a second pass if it is right."""

@@ -54,7 +54,7 @@ class Publisher:
             self._put(batch, lists.as_rows(*rows[1:]), np.arange(len(rows.source_item)), rows.source_item)
             for rows in changed
         ]
-        self._items, self._changed = items, np.sort(np.concatenate(written))
+        self._items, self._changed = items, np.sort(np.concatenate([np.zeros(0, np.int64), *written]))
 
     def publish_rows(self, batch: Changeset) -> layout.ModelState:
         return layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, self._update_table(batch), {})

@@ -24,15 +24,10 @@ def rounded(term):
     return round(term * 2**20) / 2**20
 
 
-def by_item(history):
-    items = {event["item"] for event in history if "item" in event}
-    return {item: [event for event in history if event.get("item") == item] for item in items}
-
-
 def near_sums(events):
     sums = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for history in brute.histories(events).values():
-        since = {item: brute.first_activity(about) for item, about in by_item(history).items()}
+        since = {item: brute.first_activity(about) for item, about in brute.by_item(history).items()}
         since = {item: time for item, time in since.items() if time is not None}
         times, trust = np.array(list(since.values())), brute.trust(history)
         for (a, first), (b, second) in permutations(since.items(), 2):
@@ -43,30 +38,12 @@ def near_sums(events):
     return sums
 
 
-def kept_purchases(events):
-    """Of one user's events on one item. A return takes from its order, or else from the latest before it."""
-    purchases = [dict(each) for each in events if each["type"] == "purchase"]
-    purchases.sort(key=lambda each: -each["time"])
-    orders = {each.get("order") for each in purchases} - {None}
-    returns = [each for each in events if each["type"] == "return"]
-    for each in sorted(returns, key=lambda each: (each.get("order") not in orders, each["time"])):
-        owed = each["value"]
-        for purchase in purchases:
-            named = each.get("order") in orders
-            if purchase.get("order") == each["order"] if named else purchase["time"] <= each["time"] + 86_400:
-                taken = min(owed, purchase["value"])
-                purchase["value"] -= taken
-                owed -= taken
-    return [each for each in purchases if each["value"] > 0]
-
-
 def order_sums(events):
     sums = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for history in brute.histories(events).values():
         orders, trust = defaultdict(set), brute.trust(history)
-        for item, about in by_item(history).items():
-            for each in kept_purchases(about):
-                orders[each.get("order", each["time"])].add(item)
+        for order, _, item in brute.order_lines(history):
+            orders[order].add(item)
         for items in orders.values():
             for a, b in permutations(items, 2) if len(items) <= 200 else ():
                 sums[a][b] += rounded(trust / math.sqrt(len(items) - 1)), rounded(trust)

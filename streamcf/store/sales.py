@@ -1,0 +1,45 @@
+"""Order lines by the hour, for counting bestsellers over any period. They name no user.
+
+A line is one number: the second of its order in the high bits, and its item in the low 31.
+"""
+
+import numpy as np
+
+from streamcf.events.kinds import SECOND
+from streamcf.kernels.arrays import Array
+from streamcf.store import layout
+from streamcf.store.records import Records
+
+PREFIX = layout.list_prefix("/sales")  # hour -> its lines, in order
+REVISION = layout.list_prefix("/sales revision")  # changes whenever an hour that was over does
+TOTALS = layout.model_journal("/sales")  # a table of each item's orders
+OPEN_HOURS = 2  # the latest hours, which are not yet over
+
+_ITEM_BITS = np.uint64(31)
+_LAST_SECOND = 2**33 - 1
+
+
+def lines_of(time: Array, item: Array) -> Array:
+    lines: Array = np.clip(time // SECOND, 0, _LAST_SECOND).astype(np.uint64) << _ITEM_BITS | item
+    return lines
+
+
+def items_of(lines: Array) -> Array:
+    return (lines & np.uint64(2**31 - 1)).astype(np.int64)
+
+
+def seconds_of(lines: Array) -> Array:
+    return (lines >> _ITEM_BITS).astype(np.int64)
+
+
+def hour_of(time: int) -> int:
+    return min(max(time // SECOND, 0), _LAST_SECOND) // 3_600
+
+
+def first_line(hour: int) -> np.uint64:
+    return np.uint64(min(hour * 3_600 << 31, 2**64 - 1))
+
+
+def read_hours(records: Records, hours: Array) -> Array:
+    stored = records.get_many(layout.all_numbered(PREFIX, hours)) if len(hours) else []
+    return np.frombuffer(b"".join(filter(None, stored)), "<u8")

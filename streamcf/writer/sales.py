@@ -1,0 +1,93 @@
+"""Keeps the stored order lines of `store.sales` in step with users' orders."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamcf.kernels.arrays import Array, grown
+from streamcf.ledger.orders import Orders
+from streamcf.store import layout, sales
+from streamcf.store.changeset import Changeset
+from streamcf.store.database import Database
+
+
+def counted_lines(orders: Orders, excluded: Array) -> Array:
+    """The lines of all but the users under a mask."""
+    counted = np.repeat(~excluded, np.diff(orders.bounds))
+    return sales.lines_of(orders.time[counted], orders.item[counted])
+
+
+class SalesWriter:
+    """It holds lines only during a compaction."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._totals = np.zeros((0, 1))
+        self._changed = np.zeros(0, np.int64)
+        self._reset()
+
+    def start_afresh(self, most_lines: int) -> None:
+        """All lines are on their way."""
+        self._reset()
+        self._added = np.empty(most_lines, np.uint64)
+        self._afresh = True
+
+    def replace(self, old: Array, new: Array) -> None:
+        if len(old):
+            lines, places = np.unique(np.append(old, new), return_inverse=True)
+            gain = np.bincount(places, np.repeat([-1, 1], [len(old), len(new)])).astype(np.int64)
+            self._removed.append(lines.repeat(np.maximum(-gain, 0)))
+            new = lines.repeat(np.maximum(gain, 0))
+        self._added = grown(self._added, self._count + len(new))
+        self._added[self._count : self._count + len(new)] = new
+        self._count += len(new)
+
+    def stage(self, batch: Changeset, items: int, now: int) -> None:
+        added, removed = self._added[: self._count], np.sort(np.concatenate(self._removed))
+        added.sort()
+        self._totals = np.zeros((items, 1)) if self._afresh else grown(self._totals, items)
+        hours = {hour: (lines, lines[:0]) for hour, lines in _by_hour(added)}
+        hours |= {hour: (hours.get(hour, (lines[:0],))[0], lines) for hour, lines in _by_hour(removed)}
+        if self._afresh:
+            stored = (int.from_bytes(key[-8:]) for key, _ in self._database.scan(sales.PREFIX))
+            hours = dict.fromkeys(stored, (added[:0], added[:0])) | hours
+        rewritten = [hour for hour, change in hours.items() if self._stage_hour(batch, hour, *change)]
+        if rewritten and (self._afresh or min(rewritten) <= sales.hour_of(now) - sales.OPEN_HOURS):
+            batch.put(sales.REVISION, str(self._database.head.compactions).encode())
+        self._changed = (
+            np.arange(items) if self._afresh else np.unique(sales.items_of(np.append(added, removed)))
+        )
+        self._reset()
+
+    def publish(self, batch: Changeset, items: int) -> None:
+        self._database.update_table(batch, sales.TOTALS, self._totals[:items], self._changed)
+
+    def _stage_hour(self, batch: Changeset, hour: int, added: Array, removed: Array) -> bool:
+        """Returns whether the hour has changed."""
+        np.add.at(self._totals[:, 0], sales.items_of(added), 1.0)
+        np.add.at(self._totals[:, 0], sales.items_of(removed), -1.0)
+        key = layout.numbered(sales.PREFIX, hour)
+        stored, lines = np.frombuffer(self._database.get(key) or b"", "<u8"), added
+        if not self._afresh:
+            lines = np.sort(np.append(stored, added))
+            copies_before = np.arange(len(removed)) - removed.searchsorted(removed)
+            lines = np.delete(lines, lines.searchsorted(removed) + copies_before)
+        if np.array_equal(lines, stored):
+            return False
+        batch.put(key, lines.tobytes()) if len(lines) else batch.delete(key)
+        return True
+
+    def _reset(self) -> None:
+        self._added = np.zeros(0, np.uint64)
+        self._count = 0
+        self._removed = [self._added]
+        self._afresh = False
+
+
+def _by_hour(lines: Array) -> Iterator[tuple[int, Array]]:
+    """Of lines in order."""
+    while len(lines):
+        hour = int(sales.seconds_of(lines[:1])[0]) // 3_600
+        end = lines.searchsorted(sales.first_line(hour + 1))
+        yield hour, lines[:end]
+        lines = lines[end:]

@@ -1,0 +1,163 @@
+"""Bought together, the cart, buy again, re-ranking, recently viewed, bestsellers and the audience."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from streamcf import Engine, Recommender
+from streamcf.errors import InputError
+from streamcf.store import item_users
+
+import brute
+from streams import MIX, START, bought, check_along_the_way, random_events
+
+DAY = 86_400
+
+
+def items_of(results):
+    return [result.item for result in results]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Tea things sell together. Their buyers also take doormats, in other orders. Ann cycles."""
+    events = []
+    for user in range(12):
+        events += bought(
+            f"t{user}", "teacup", "saucer", *["teapot"] * (user < 6), order=f"a{user}", time=START
+        )
+        events += bought(f"t{user}", "doormat", order=f"b{user}", time=START)
+        events += bought(f"c{user}", "bell", "clips", "pump", "lamp", time=START + user * DAY)
+        events += bought(f"order:{user}", "teacup", "saucer", time=START + 11 * DAY)
+    for week in range(5):
+        events += bought("ann", "oil", *["bell", "pump"] * (week == 0), time=START + (week - 3) * 7 * DAY)
+    events += [
+        *bought("ann", "lamp", time=START),
+        {"type": "return", "user": "ann", "item": "lamp", "time": START + 60},
+    ]
+    for minute, item in enumerate(["teapot", "gone", "saucer", "teapot", "doormat"]):
+        events.append({"type": "view", "user": "bob", "item": item, "time": START + minute * 60})
+    events.append({"type": "item", "item": "gone", "available": False})
+    folder = tmp_path_factory.mktemp("placements")
+    with Engine(folder) as engine:
+        engine.ingest(events)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shop(store):
+    with Recommender(store) as shop:
+        yield shop
+
+
+QUERIES = {
+    "together": lambda shop, **keys: shop.bought_together("teacup", **keys),
+    "cart": lambda shop, **keys: shop.recommend("ann", ["teacup"], **keys),
+    "next order": lambda shop, **keys: shop.recommend("ann", buy_again=True, **keys),
+    "buy again": lambda shop, **keys: shop.buy_again("ann", **keys),
+}
+
+
+def test_bought_together_is_what_shares_an_order_not_a_customer(shop):
+    results = shop.bought_together("teacup")
+    assert [result.item for result in results if result.source == "neighbors"] == ["saucer", "teapot"]
+    assert "teacup" not in items_of(results)
+
+
+def test_a_cart_outweighs_the_history(shop):
+    assert items_of(shop.recommend("ann"))[0] in ("clips", "lamp")
+    assert items_of(shop.recommend("ann", ["teacup"]))[0] == "saucer"
+
+
+def test_buy_again_has_only_what_was_bought_and_kept_with_the_habit_first(shop):
+    found = items_of(shop.buy_again("ann"))
+    assert (found[0], sorted(found)) == ("oil", ["bell", "oil", "pump"])
+    assert "oil" in items_of(shop.recommend("ann", buy_again=True))
+    assert shop.buy_again("bob") == shop.buy_again("nobody") == []
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_rules_pages_reasons_and_fallbacks_work_for_each_question(shop, name):
+    query = QUERIES[name]
+    whole = query(shop, n=20, explain=True)
+    assert [
+        each for offset in range(0, 20, 2) for each in query(shop, n=2, offset=offset, explain=True)
+    ] == whole
+    assert items_of(query(shop, n=20, exclude=whole[0].item)) == items_of(whole[1:])
+    assert query(shop, boosts={whole[1].item: 1e4})[0].item == whole[1].item
+    assert "gone" not in items_of(whole)
+    matches = [each for each in whole if each.source == "neighbors"]
+    assert all(each.score < matches[-1].score for each in whole[len(matches) :])
+    for each in matches:
+        assert sum(reason.contribution for reason in each.because) == pytest.approx(each.score)
+
+
+def test_rank_gives_all_the_items_with_unknown_ones_last(shop):
+    given = ["zzz", "doormat", "gone", "oil", "aaa", "clips", "oil"]
+    assert items_of(shop.rank(given, "ann")) == ["oil", "clips", "doormat", "zzz", "aaa"]
+    assert items_of(shop.rank(["oil", "new", "saucer"])) == ["saucer", "oil", "new"]
+    assert items_of(shop.rank(["oil", "clips"], "ann", pins={1: "clips", 2: "teacup"})) == ["clips", "oil"]
+    with pytest.raises(InputError, match="at most 10,000"):
+        shop.rank(range(10_001))
+
+
+def test_a_model_that_is_no_blend_ranks_but_refuses_the_questions_about_orders(tmp_path):
+    with Engine(tmp_path, {"models": {"m": {"score": "sum"}}}) as engine, Recommender(tmp_path) as shop:
+        engine.ingest(bought("a", "x", "y") + bought("b", "x") + [*bought("c", "z"), *bought("d", "z")])
+        engine.compact()
+        results = shop.rank(["z", "y"], "b")
+        assert (items_of(results), results[0].score > results[1].score) == (["y", "z"], True)
+        with pytest.raises(InputError, match="blend"):
+            shop.bought_together("x")
+
+
+def test_recently_viewed_is_newest_first_and_each_once(shop):
+    assert items_of(shop.recently_viewed("bob")) == ["doormat", "teapot", "saucer"]
+    assert items_of(shop.recently_viewed("bob", 1, offset=1, exclude="doormat")) == ["saucer"]
+    assert shop.recently_viewed("ann") == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_bestsellers_equal_a_count_of_the_orders_through_returns_merges_and_erasure(tmp_path, seed):
+    def check(shop, events):
+        histories = [each for each in brute.histories(events).values() if brute.trust(each)]
+        lines = [line for history in histories for line in brute.order_lines(history)]
+        now = shop._fresh().view.head.overview.now / 1e6
+        for days in (None, 0.05, 1, 3.51, 30):
+            counts = Counter(item for _, time, item in lines if days is None or time > now - days * DAY)
+            assert [(each.item, each.score) for each in shop.bestsellers(days, 100)] == brute.ranked(
+                counts
+            ), days
+
+    rng = random.Random(seed)
+    events = random_events(rng, 500, users=20, items=25, mix=MIX | {"version": 0})
+    events.sort(key=lambda event: event["time"])
+    check_along_the_way(tmp_path, None, rng, events[:400], check)
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        for end in range(410, len(events), 10):  # the period moves on under one reader
+            engine.ingest(events[400:end])
+            engine.refresh()
+            check(shop, events[:end])
+
+
+def test_the_audience_is_related_users_who_lack_the_item_and_are_no_guests(shop):
+    customers = shop.audience("teapot", 100)
+    assert {each.user for each in customers} == {f"t{user}" for user in range(6, 12)}
+    assert shop.audience("teapot", 2, offset=3) == customers[3:5]
+    assert len(shop.audience("teapot", 100, guests=True)) == len(customers) + 12
+    assert shop.audience("never heard of") == []
+
+
+def test_a_forgotten_user_leaves_the_audience_and_its_index(tmp_path):
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        engine.ingest(bought("a", "x", "y", time=START) + bought("b", "x", time=START))
+        engine.compact()
+        assert [each.user for each in shop.audience("y")] == ["b"]
+        trace = item_users.entries_of(np.array([shop._hash("b")], np.uint64))[0].tobytes()
+        assert trace in b"".join(value for _, value in shop._view.scan(b"l/users"))
+        engine.ingest({"type": "forget", "user": "b"})
+        engine.refresh()
+        assert shop.audience("y") == []
+        assert trace not in b"".join(value for _, value in shop._view.scan(b"l/users"))
