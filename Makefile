@@ -1,50 +1,64 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo demo-kafka test test-kafka lint bench
+.PHONY: demo demo-kafka test test-kafka test-bounds peers lint bench
 
-demo: .venv/.base .venv/.kernels
+demo: $(VENV)/.base $(VENV)/.kernels
 	$(BIN)/streamcf demo
 
 # The same through Apache Kafka on loopback, which needs Java and Maven. ARGS='--port 8080' adds the console.
-demo-kafka: .venv/.base .venv/.kernels
+demo-kafka: $(VENV)/.base $(VENV)/.kernels
 	$(BIN)/python -m tests.local_kafka $(BIN)/streamcf demo $(ARGS)
 
 # The demo goes first so that the kernels compile once, not in every test process.
-test: .venv/.test .venv/.kernels
+test: $(VENV)/.test $(VENV)/.kernels
 	$(BIN)/streamcf demo > /dev/null
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet
 
 # Every test that uses a broker, on Apache Kafka. Tests of one group share their brokers.
-test-kafka: .venv/.test .venv/.kernels
+test-kafka: $(VENV)/.test $(VENV)/.kernels
 	$(BIN)/python -m tests.local_kafka $(BIN)/streamcf demo > /dev/null
 	STREAMCF_TEST_KAFKA=apache $(BIN)/pytest -m kafka --numprocesses 2 --dist loadgroup --quiet
 
-lint: .venv/.test
+# The kernels' tests, compiled apart with a check on every index.
+test-bounds: export NUMBA_BOUNDSCHECK = 1
+test-bounds: export NUMBA_CACHE_DIR = $(abspath $(VENV))/checked-kernels
+test-bounds: $(VENV)/.test
+	rm -rf $(NUMBA_CACHE_DIR)
+	$(BIN)/streamcf demo > /dev/null
+	$(BIN)/pytest --numprocesses 2 --quiet $(addprefix tests/,model family ranking query writer store events)
+
+# Other recommenders, with which `make test` then compares the lists.
+peers: $(VENV)/.test
+	$(INSTALL) '.[peers]'
+
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
-bench: .venv/.bench .venv/.kernels
+bench: $(VENV)/.bench $(VENV)/.kernels
 	$(BIN)/python -m benchmarks $(ROWS)
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-.venv/.test: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[test]'
-	touch $@ .venv/.base
+	touch $@ $(VENV)/.base
 
-.venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[test,bench]'
-	touch $@ .venv/.test .venv/.base
+	touch $@ $(VENV)/.test $(VENV)/.base
 
 # Numba's cache misses a change in a kernel's callee when that is in another file.
-.venv/.kernels: $(shell grep -rl 'streamcf.kernels.jit' streamcf --include '*.py') | $(BIN)/python
+$(VENV)/.kernels: $(shell grep -rl 'streamcf.kernels.jit' streamcf --include '*.py') | $(BIN)/python
 	find streamcf -name '*.nb[ic]' -delete
 	touch $@

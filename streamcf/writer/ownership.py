@@ -13,12 +13,14 @@ class Ownership:
     def __init__(self, names: list[str], held: Holding | None = None, alone: bool = True) -> None:
         self.wanted = None if alone else held or Holding()  # what the next compaction builds; None is all
         self._names = names
-        self._count, self._shards = 0, np.zeros(0, np.uint16)
+        self._count = 0
+        self._shards = np.zeros(0, np.uint16)
 
     def shards(self, count: int) -> Array:
         """Every item's shard, out of `count`, which is also its partition of the model topic."""
         if count != self._count:
-            self._count, self._shards = count, self._shards[:0]
+            self._count = count
+            self._shards = self._shards[:0]
         if len(self._shards) < len(self._names):
             added = hash_names(self._names[len(self._shards) :]) % np.uint64(count)
             self._shards = np.append(self._shards, added.astype(np.uint16))
