@@ -67,6 +67,27 @@ class BuyAgainParameters(RankingParameters, kw_only=True):
     user: Id
 
 
+class RankParameters(RuleParameters, kw_only=True):
+    items: Ids = field(name="item")
+    user: Id | None = None
+    model: Model | None = None
+    explain: Explain = False
+
+
+class RecentlyViewedParameters(ListParameters, kw_only=True):
+    user: Id
+
+
+class BestsellersParameters(ListParameters, kw_only=True):
+    days: Annotated[float, Meta(gt=0, description="Count only the orders of so many days.")] | None = None
+
+
+class AudienceParameters(PageParameters, kw_only=True):
+    item: Id
+    model: Model | None = None
+    guests: Annotated[bool, Meta(description="Also list guests, under their orders' ids.")] = False
+
+
 class RecommendParameters(RankingParameters, kw_only=True):
     user: Id | None = None
     items: Annotated[tuple[Id, ...], Meta(description="The cart.")] = field(default=(), name="item")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamcf.http import parameters as given
-from streamcf.http.replies import EventList, ItemList, RejectionList, ResultList, RuleList
+from streamcf.http.replies import EventList, ItemList, RejectionList, ResultList, RuleList, UserList
 from streamcf.query import Recommender, Result
 from streamcf.query.arguments import parse_pins
 from streamcf.query.filters import parse_where
@@ -33,6 +33,30 @@ def bought_together(shop: Recommender, asked: given.BoughtTogetherParameters) ->
 def buy_again(shop: Recommender, asked: given.BuyAgainParameters) -> ResultList:
     """Items that the user has bought, the most due first."""
     return ResultList(shop.buy_again(asked.user, asked.n, **_ranking_of(asked)))
+
+
+def rank(shop: Recommender, asked: given.RankParameters) -> ResultList:
+    """All of these items, best first."""
+    return ResultList(
+        shop.rank(asked.items, asked.user, model=asked.model, explain=asked.explain, **_rules_of(asked))
+    )
+
+
+def recently_viewed(shop: Recommender, asked: given.RecentlyViewedParameters) -> ResultList:
+    """What the user has viewed, newest first."""
+    return ResultList(shop.recently_viewed(asked.user, asked.n, offset=asked.offset, **_rules_of(asked)))
+
+
+def bestsellers(shop: Recommender, asked: given.BestsellersParameters) -> ResultList:
+    """The items in the most orders."""
+    return ResultList(shop.bestsellers(asked.days, asked.n, offset=asked.offset, **_rules_of(asked)))
+
+
+def audience(shop: Recommender, asked: given.AudienceParameters) -> UserList:
+    """The users who lack an item and are likely to want it."""
+    return UserList(
+        shop.audience(asked.item, asked.n, model=asked.model, offset=asked.offset, guests=asked.guests)
+    )
 
 
 def predict(shop: Recommender, asked: given.PredictParameters) -> Result:
@@ -79,12 +103,15 @@ def status(shop: Recommender, asked: given.Parameters) -> dict[str, Any]:
 def warm_up(shop: Recommender) -> None:
     """Ask one question of each kind, so that no request waits for a kernel to load or compile."""
     shop.history("none", 1)
+    shop.recently_viewed("none")
+    shop.bestsellers()
     shop.recommend(categories="none")  # builds the index of categories
     item = next(iter(shop.search("", 1)), "none")
     for model, definition in shop.config.active_models.items():
         shop.recommend("none", [item], model=model, explain=True, diversity=0.5)
         shop.similar(item, model=model)
         shop.predict("none", item, model=model)
+        shop.rank([item], model=model)
         if definition.score == "blend":
             shop.bought_together([item], model=model)
             shop.buy_again("none", model=model)
@@ -123,13 +150,16 @@ QUICK_QUERIES: tuple[Query, ...] = (
     similar,
     bought_together,
     buy_again,
+    rank,
+    recently_viewed,
+    bestsellers,
     predict,
     rules,
     items,
     status,
 )
 # The time of these grows with the store or with a user's history, so they run in a thread.
-SLOW_QUERIES: tuple[Query, ...] = (search, history, user_data, rejected)
+SLOW_QUERIES: tuple[Query, ...] = (audience, search, history, user_data, rejected)
 # A query's annotations and docstring are its OpenAPI entry.
 QUERIES = QUICK_QUERIES + SLOW_QUERIES
 

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from streamcf.events.batch import Rejection
 from streamcf.query import Result, Rule
+from streamcf.query.results import Customer
 
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
@@ -25,6 +26,10 @@ def failure(status: int, message: str) -> Response:
 
 class ResultList(msgspec.Struct):
     items: list[Result]
+
+
+class UserList(msgspec.Struct):
+    users: list[Customer]
 
 
 class RuleList(msgspec.Struct):

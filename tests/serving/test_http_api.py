@@ -55,15 +55,21 @@ def test_pins_and_fields_shape_the_answer(open_site):
 
 def test_the_storefronts_queries_answer_as_python_does(open_site):
     site = open_site(config={})
+    site.engine.ingest([{"type": "view", "user": "b5", "item": item} for item in ("r7", "r8")])
     shop = site.reader
     answers = {
         "bought-together?item=r3&item=r4&category=odd": shop.bought_together(
             ["r3", "r4"], categories=["odd"]
         ),
         "buy-again?user=b5&n=3&offset=1": shop.buy_again("b5", 3, offset=1),
+        "rank?item=r9&item=nothing&item=r1&user=fan": shop.rank(["r9", "nothing", "r1"], "fan"),
+        "recently-viewed?user=b5&exclude=r7": shop.recently_viewed("b5", exclude=["r7"]),
+        "bestsellers?days=3000&n=2&field=title": shop.bestsellers(3000, 2, fields=["title"]),
+        "audience?item=r6&n=3": shop.audience("r6", 3),
     }
     for query, expected in answers.items():
-        assert site.http.get(f"/v1/{query}").json() == {"items": msgspec.to_builtins(expected)}
+        name = "users" if query.startswith("audience") else "items"
+        assert site.http.get(f"/v1/{query}").json() == {name: msgspec.to_builtins(expected)}
         assert expected, query
 
 
@@ -92,10 +98,11 @@ def test_every_path_that_advises_offset_pages_with_it(open_site):
     counts = {"signal": "activity", "values": "binary", "similarity": "conditional", "score": "sum"}
     site = open_site(config={"models": {"counts": counts, "activity": {"score": "blend"}}}, http={"max_n": 6})
     site.engine.ingest([{"type": f"sale {number}"} for number in range(6)])
+    site.engine.ingest([{"type": "view", "user": "b11", "item": f"r{rung}"} for rung in range(6)])
     paths = site.http.get("/openapi.json").json()["paths"]
     parameters = {path: methods.get("get", {}).get("parameters", []) for path, methods in paths.items()}
     paged = [path for path in paths if any(each["name"] == "n" for each in parameters[path])]
-    examples = {"item": "item=r0", "user": "user=b11"}
+    examples = {"item": "item=r7", "user": "user=b11"}
     assert {"/v1/history", "/v1/search", "/v1/rejected", "/v1/rules"} < set(paged)
     for path in paged:
         url = f"{path}?" + "&".join(examples[each["name"]] for each in parameters[path] if each["required"])

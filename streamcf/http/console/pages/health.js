@@ -44,6 +44,6 @@ const modelsCard = (models) => html`<section class="card">
 
 function fitting(ranker) {
   if (!ranker) return "";
-  const times = Object.values(ranker).map((each) => each.fitted_at);
-  return times.length ? `. Its ranking was fitted to this shop on ${moment(times.sort().at(-1))}.` : ". Its ranking is not fitted to this shop yet.";
+  const times = Object.values(ranker).map((each) => each.fitted_at).filter(Boolean);
+  return times.length ? `. Its ranking was fitted to this shop on ${moment(Math.max(...times))}.` : ". Its ranking is not fitted to this shop yet.";
 }
