@@ -10,6 +10,7 @@ import msgspec
 from streamcf.config import Config, ConfigSource, load_config
 from streamcf.errors import StoreBusy, StoreError
 from streamcf.events.batch import Batch
+from streamcf.store import staging
 from streamcf.store.folder import Folder
 from streamcf.store.locks import Claim
 from streamcf.store.view import remembered_sections
@@ -58,21 +59,27 @@ class Rebuild:
     ) -> Receipt:
         return self._next.ingest(batch, positions)
 
+    def stage(self, batch: Batch) -> None:
+        """Have a batch stored at the switch, after the events that are carried over."""
+        staging.stage(self._claim.path, batch)
+
     def switch(
         self,
         reread: Mapping[str, Sequence[int]],
         discard: bool = False,
         resumed: Mapping[str, int] | None = None,
+        undo: Sequence[str] = (),
     ) -> None:
         """Go live. Stored events that were not read again are carried over; with `discard`, only erasures.
 
         `reread` gives, by stream, the first offset and the end of each run of offsets, in rising order;
-        `resumed`, the offset from which records will be read once more after the switch.
+        `resumed`, the offset from which records will be read once more after the switch; `undo`, the sources
+        of the imports that are not carried over.
         """
         self._next.close()
         self._asked = True
         runs = {stream: list(bounds) for stream, bounds in reread.items()}
-        switch = Switch(self.generation, runs, discard, dict(resumed or {}), self._confirmed)
+        switch = Switch(self.generation, runs, discard, dict(resumed or {}), self._confirmed, list(undo))
         cause = ask(self._folder, SWITCH, msgspec.json.encode(switch))
         if cause:
             self._asked = False

@@ -12,6 +12,8 @@ _MODULES = {
     "demo": "demo",
     "import": "files",
     "produce": "files",
+    "imports": "imports",
+    "undo": "imports",
     "run": "run",
     "replay": "replay",
     "serve": "serve",

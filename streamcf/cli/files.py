@@ -1,8 +1,8 @@
 """The `import` and `produce` commands."""
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,8 +61,15 @@ reading_options = together(
 @_files
 @reading_options
 @click.option("--dry-run", is_flag=True, help="Print what would be stored, and store nothing.")
+@click.option("--replace", is_flag=True, help="Take back the last import of a file of the same name.")
 def import_files(
-    files: Sequence[Path], store: Path, config: Path | None, as_json: bool, dry_run: bool, **reading: Any
+    files: Sequence[Path],
+    store: Path,
+    config: Path | None,
+    as_json: bool,
+    dry_run: bool,
+    replace: bool,
+    **reading: Any,
 ) -> None:
     """Read files of events or catalogue data into the store, and compact it."""
     from streamcf.config import load_config
@@ -75,27 +82,50 @@ def import_files(
     if dry_run:
         _preview(opened, as_json)
         return
+    from streamcf.store import imports
     from streamcf.store.view import View
-    from streamcf.writer import open_sink
 
-    totals = {"applied": 0, "duplicates": 0, "expired": 0}
-    with open_sink(store, sections) as sink:
-
-        def send(batch: "Batch") -> None:
-            receipt = sink.send(batch)
-            for name in totals:
-                totals[name] += getattr(receipt, name)
-
+    began = imports.now()
+    with _destination(store, sections, files, replace) as send:
         reports = feed(opened, send, as_json)
         click.echo("Building the lists...", err=True)
-    outcome = f"{totals['applied']:,} new events in {store}; {totals['duplicates']:,} were there already"
     with closing(View(store)) as view:
-        counts = view.head.catalogue
+        counts, names = (
+            view.head.catalogue,
+            {file.mapping.file.encode(errors="replace").decode() for file in opened},
+        )
+        made = [
+            each
+            for each in imports.read_imports(view)
+            if imports.import_time(each.source) >= began and each.file in names
+        ]
+    totals = {
+        name: sum(getattr(each, name) for each in made) for name in ("applied", "duplicates", "expired")
+    }
+    outcome = f"{totals['applied']:,} new events in {store}; {totals['duplicates']:,} were there already"
     if counts.get("ordered"):
         outcome = f"{catalogue_share(counts)}\n{outcome}"
     if totals["expired"]:
         outcome += f"; {totals['expired']:,} are older than `retention` allows"
-    _conclude(reports, totals | {"catalogue": counts}, outcome, as_json)
+    _conclude(
+        reports, totals | {"catalogue": counts, "imports": [each.id for each in made]}, outcome, as_json
+    )
+
+
+@contextmanager
+def _destination(
+    store: Path, sections: dict[str, Any], files: Sequence[Path], replace: bool
+) -> Iterator[Callable[["Batch"], object]]:
+    if replace:
+        from streamcf.admin.undo import replacing
+
+        with replacing(store, sections, list(map(str, files))) as stage:
+            yield stage
+    else:
+        from streamcf.writer import open_sink
+
+        with open_sink(store, sections) as sink:
+            yield sink.send
 
 
 def catalogue_share(counts: dict[str, int]) -> str:

@@ -19,7 +19,7 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     partition: int | None = None
     offset: int | None = None  # a Kafka offset, a file's line, or a position in a call
     time: float = 0.0  # when it was stored
-    stream: str = ""  # for a Kafka record, the log that `offset` counts in
+    stream: str = ""  # the Kafka log, or the import, that `offset` counts in
 
 
 class Ids(NamedTuple):
@@ -68,12 +68,13 @@ class Batch:
     columns: dict[str, "Ids | Array"] = field(default_factory=dict)  # of `schema.COLUMNS`; "" or NaN for none
     lead: Array | None = None  # int64: how far `time` was ahead of the moment the event was received
     source: str = ""  # for other events than Kafka's, the file or the way in that `offset` counts in
+    cancelled: list[tuple[str, str]] = field(default_factory=list)  # users and orders that a file cancels
 
     def __len__(self) -> int:
         return len(self.kind)
 
     def take(self, rows: Array) -> "Batch":
-        """The given rows (indices), without the rejections."""
+        """The given rows (indices), without the rejections and the cancelled orders."""
         details = {}
         if self.details:
             details = {new: self.details[old] for new, old in enumerate(rows.tolist()) if old in self.details}
@@ -98,6 +99,7 @@ class Batch:
             self.rejected,
             {name: _packed(column) for name, column in self.columns.items() if isinstance(column, Ids)},
             self.source,
+            self.cancelled,
         )
         encoded = msgspec.msgpack.encode(message)
         return _CHECKED + xxh3_64_digest(encoded) + encoded
@@ -128,6 +130,7 @@ class Batch:
             columns=columns,
             lead=lead,
             source=message.source,
+            cancelled=message.cancelled,
             **arrays,
         )
 
@@ -152,6 +155,7 @@ class _Message(msgspec.Struct, array_like=True):
     rejected: list[Rejection]
     id_columns: dict[str, _PackedIds] = msgspec.field(default_factory=dict)
     source: str = ""
+    cancelled: list[tuple[str, str]] = msgspec.field(default_factory=list)
 
 
 def _packed(ids: Ids) -> _PackedIds:

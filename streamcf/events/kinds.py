@@ -26,14 +26,15 @@ RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, FORGET, MERGE, TRUST, ITEM, ENDORS
     len(NAMES)
 )
 
-# Two kinds of stored row are not events.
+# Three kinds of stored row are not events.
 GUEST = 100  # filed under a merge's target, it names the user who was merged in
 TRACE = 101  # keeps a copy of an erased event from coming back as a new one
+CANCELLATION = 102  # an import found the order cancelled
 UNKNOWN = 255
 
 EVENTS = tuple(range(len(NAMES)))
 INTERACTIONS = (RATING, UNRATE, PURCHASE, CART, VIEW, RETURN, CLICK)  # these join a user and an item
-EXPIRING = (*INTERACTIONS, IMPRESSION)  # retention drops these
+EXPIRING = (*INTERACTIONS, IMPRESSION, CANCELLATION)  # retention drops these
 PERSONAL = (*EXPIRING, TRUST, ENDORSE)  # these follow merges, and `forget` erases them
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC

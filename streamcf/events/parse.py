@@ -121,7 +121,7 @@ def within_scale(batch: Batch, scale: tuple[float, float] | None) -> Batch:
         return batch
     kept, refused = batch.take(np.flatnonzero(~off)), batch.take(np.flatnonzero(off))
     streams = refused.streams.tolist() if refused.streams else [""] * len(refused)
-    kept.rejected = list(batch.rejected)
+    kept.rejected, kept.cancelled = list(batch.rejected), batch.cancelled
     for event, offset, stream in zip(to_objects(refused), refused.offset.tolist(), streams, strict=True):
         cause = f"value must be from {scale[0]:g} to {scale[1]:g} (`rating_scale`), not {event['value']:g}"
         rejection = Rejection(cause, render(event), batch.source, offset=offset, stream=stream)

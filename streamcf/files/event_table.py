@@ -17,7 +17,7 @@ from streamcf.files.cells import RowFaults, TextColumn, read_ids
 from streamcf.files.columns import ITEM_FIELDS, Layout
 from streamcf.files.dates import with_clock
 from streamcf.files.implied import ImpliedCatalogue
-from streamcf.files.orders import OrderFiller, order_ids, refuse_unsold, with_guests
+from streamcf.files.orders import CANCELLED, OrderFiller, order_ids, refuse_unsold, with_guests
 from streamcf.files.product_cells import read_field
 from streamcf.files.profile import EventProfile
 from streamcf.files.source import Source, TableChunk
@@ -76,7 +76,7 @@ class EventTable(TableReader):
         time = rows.note(self._dates.read(columns["time"])) if "time" in columns else rows.full(kinds.NO_TIME)
         refuse_unsold(columns, (kind == kinds.PURCHASE) & ~(value < 0), self._tip, rows)
         self._refuse_incomplete(ids, kind, time, rows)
-        events = {name: cells.array() for name, cells in ids.items()} | {
+        events: dict[str, Any] = {name: cells.array() for name, cells in ids.items()} | {
             "type": pa.DictionaryArray.from_arrays(kind.view(np.int8), pa.array(kinds.NAMES), safe=False),
             "value": value,
             "time": pa.array(time, pa.timestamp("us"), mask=time == kinds.NO_TIME),
@@ -102,6 +102,11 @@ class EventTable(TableReader):
             table, lines = table.filter(rows.valid()), lines[rows.valid()]
         batch = from_table(table, self._name, lines)
         batch.item = batch.item.take(np.arange(len(batch)))  # the store would keep a skipped line's item
+        if "order" in events and (
+            cancelled := [row for row, cause in rows.faults.items() if cause == CANCELLED]
+        ):
+            users, orders = (events[name].take(cancelled).to_pylist() for name in ("user", "order"))
+            batch.cancelled = list(filter(all, dict.fromkeys(zip(users, orders, strict=True))))
         return with_rejections(batch, self._rejections(chunk, rows.faults))
 
     def _kinds(self, columns: dict[str, Any], rows: RowFaults) -> Array:

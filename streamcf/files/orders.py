@@ -10,6 +10,7 @@ from streamcf.files.cells import RowFaults, TextColumn, read_ids
 from streamcf.files.vocabulary import NOT_PRODUCTS, NOT_SOLD, simplified
 from streamcf.kernels.arrays import Array
 
+CANCELLED = "the order is cancelled or refunded"
 GUEST_PREFIX = "guest:"  # keeps an order's number apart from a customer's
 ORDER_FIELDS = ("user", "time", "status", "cancelled", "order id")
 
@@ -105,11 +106,10 @@ def order_ids(columns: dict[str, Any]) -> TextColumn:
 
 def refuse_unsold(columns: dict[str, Any], purchases: Array, tip: str | None, rows: RowFaults) -> None:
     """Skip the lines that sold no product. `purchases` leaves out negative lines, which are refunds."""
-    cause = "the order is cancelled or refunded"
     if "status" in columns:
-        rows.refuse(_is_among(columns["status"], NOT_SOLD) & purchases, cause)
+        rows.refuse(_is_among(columns["status"], NOT_SOLD) & purchases, CANCELLED)
     if "cancelled" in columns:
-        rows.refuse(~TextColumn.of(columns["cancelled"]).blank(), cause)
+        rows.refuse(~TextColumn.of(columns["cancelled"]).blank(), CANCELLED)
     cause = "the line is a tip, postage or a fee"
     if "line type" in columns:
         rows.refuse(_is_among(columns["line type"], NOT_PRODUCTS), cause)

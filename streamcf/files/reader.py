@@ -85,6 +85,7 @@ class EventFile:
         with self._explained():
             for batch in self._read():
                 if len(batch) or batch.rejected:
+                    batch.source = self.mapping.file
                     yield within_scale(ids.assign(batch), self._scale), self._progress.fraction
 
     @contextmanager

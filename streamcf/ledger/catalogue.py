@@ -48,6 +48,16 @@ def newer_statements(entry: Entry, stated: Entry) -> Entry:
     return {name: each for name, each in stated.items() if name not in entry or each.supersedes(entry[name])}
 
 
+def lost_to_imports(entry: Entry, stated: Entry, newer: Entry, undoable: list[bool]) -> Entry:
+    """The statements, held or stated, that lose to another source's which is `undoable`."""
+    lost = {}
+    for name in entry.keys() & stated.keys():
+        winner, loser = (stated[name], entry[name]) if name in newer else (entry[name], stated[name])
+        if winner.source != loser.source and undoable[winner.source]:
+            lost[name] = loser
+    return lost
+
+
 def event_count(entry: Entry) -> int:
     """How many events still have a say in the entry."""
     return len({statement.key for statement in entry.values()})

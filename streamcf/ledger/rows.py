@@ -17,6 +17,7 @@ _COLUMNS = {
     "source": "<u4",  # the number of the Kafka log, the import or the way in that `offset` counts in
     "kind": "u1",
     "timed": "?",  # False where `time` is only the moment the event was seen
+    "removed": "?",  # this last version of an event says that the event is gone
 } | {field.column: field.type.stored_as for field in schema.COLUMNS}
 
 ROW = np.dtype(sorted(_COLUMNS.items(), key=lambda column: -np.dtype(column[1]).itemsize), align=True)

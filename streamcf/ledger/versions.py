@@ -7,23 +7,23 @@ import numpy as np
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import kernel, njit_noalloc, signed
-from streamcf.ledger.rows import identities, joined
+from streamcf.ledger.rows import identities
 
 REPEATED, NEW, NEWER = range(3)
 
 
-def compare_versions(stored: Array, arrivals: Array, item_hashes: Array) -> Array:
-    """For each arrival in turn, whether it is `NEW`, `NEWER` than the version that stands, or `REPEATED`."""
-    rows = joined([stored, arrivals])
-    hashes, outcome = identities(rows), np.empty(len(rows), np.uint8)
-    _compare(rows, hashes, np.argsort(hashes, kind="stable"), item_hashes, outcome)
-    return outcome[len(stored) :]
+def compare_versions(rows: Array, item_hashes: Array) -> tuple[Array, Array]:
+    """For each row in turn, whether it is `NEW`, `NEWER` than the version that stands, or `REPEATED`; and
+    which row stands for its event in the end."""
+    hashes, outcome, standing = identities(rows), np.empty(len(rows), np.uint8), np.empty(len(rows), np.int64)
+    _compare(rows, hashes, np.argsort(hashes, kind="stable"), item_hashes, outcome, standing)
+    return outcome, standing
 
 
 def standing_rows(rows: Array, users: Array) -> tuple[Array, Array]:
     """The bounds and the rows of some users, whose hashes ascend, out of rows in the order written.
 
-    A version is written only if it supersedes the one before, so the last one stands.
+    A version is written only if it supersedes the one before, so the last one stands, unless it is `removed`.
     """
     bounds, order = _standing(rows, users)
     return bounds, rows.take(order)
@@ -69,15 +69,21 @@ def _supersedes(new: Any, old: Any, item_hashes: Array) -> bool:
 
 
 @njit_noalloc
-def _compare(rows: Array, hashes: Array, order: Array, item_hashes: Array, outcome: Array) -> None:
-    standing = -1
-    for row in order:
-        if standing < 0 or hashes[row] != hashes[standing]:
-            outcome[row] = NEW
-        else:
-            outcome[row] = NEWER if _supersedes(rows[row], rows[standing], item_hashes) else REPEATED
-        if outcome[row] != REPEATED:
-            standing = row
+def _compare(
+    rows: Array, hashes: Array, order: Array, item_hashes: Array, outcome: Array, standing: Array
+) -> None:
+    begin = 0
+    while begin < len(order):
+        best, end = order[begin], begin + 1
+        outcome[best] = NEW
+        while end < len(order) and hashes[order[end]] == hashes[best]:
+            row = order[end]
+            outcome[row] = NEWER if _supersedes(rows[row], rows[best], item_hashes) else REPEATED
+            best = row if outcome[row] == NEWER else best
+            end += 1
+        for row in order[begin:end]:
+            standing[row] = best
+        begin = end
 
 
 @njit_noalloc
@@ -97,6 +103,7 @@ def _drop_superseded(rows: Array, mine: Array, table: Array, order: Array, count
     while size < 2 * len(mine):
         size *= 2
     table[:size] = -1
+    kept = count
     for row in mine:
         slot = signed(rows[row].key >> np.uint64(1)) & (size - 1)
         while table[slot] >= 0:
@@ -108,7 +115,10 @@ def _drop_superseded(rows: Array, mine: Array, table: Array, order: Array, count
             table[slot] = count
             count += 1
         order[table[slot]] = row
-    return count
+    for row in order[kept:count]:
+        order[kept] = row
+        kept += not rows[row].removed
+    return kept
 
 
 @kernel

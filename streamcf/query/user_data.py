@@ -14,6 +14,8 @@ from streamcf.ledger.links import route
 from streamcf.ledger.rows import pick
 from streamcf.query.snapshot import Snapshot
 from streamcf.store import inbox
+from streamcf.store.event_pages import page_of
+from streamcf.store.imports import SupersededEvents
 from streamcf.store.payloads import possible_ids
 
 
@@ -33,8 +35,8 @@ def history(snapshot: Snapshot, user: Array, offset: int, end: int | None) -> li
 
 
 def user_data(snapshot: Snapshot, name: str, user: Array) -> dict[str, Any]:
-    """Every stored event that the user sent or that a merge gave them, oldest first; the posted events
-    that wait for the writer; and the rejections that name them or one of those guests."""
+    """Every stored event that the user sent or that a merge gave them, oldest first; those that an import
+    superseded; the posted events that wait for the writer; and the rejections that name them."""
     rows = snapshot.profiles.rows_with_guests(user)
     own = route(rows)[0] == user[0]
     senders = np.append(user, rows["user"][own])
@@ -51,6 +53,7 @@ def user_data(snapshot: Snapshot, name: str, user: Array) -> dict[str, Any]:
     return {
         "user": name,
         "events": [_event(snapshot, row, ids, sources) for row in rows],
+        "superseded": [_event(snapshot, row, ids, sources) for row in _superseded(snapshot, senders)],
         "waiting": _waiting(snapshot, theirs),
         "rejected": [
             each for each in snapshot.view.rejections().values() if theirs & set(possible_ids(each))
@@ -75,6 +78,12 @@ def _event(snapshot: Snapshot, row: Any, ids: dict[int, str], sources: list[str]
         elif kind in field.on and field.type is not schema.ID and value == value:
             event[field.name] = format_time(int(value)) if field.type is schema.TIME else value
     return event | {"source": sources[row["source"]], "offset": int(row["offset"])}
+
+
+def _superseded(snapshot: Snapshot, users: Array) -> Array:
+    """The events that an import has replaced, and that are kept in case it is undone."""
+    rows = SupersededEvents(snapshot.view).rows(np.unique(page_of(users)).tolist())
+    return pick(rows, np.isin(rows["user"], users) & kinds.IS_EVENT[rows["kind"]])
 
 
 def _ids_of(snapshot: Snapshot, users: Array) -> dict[int, str]:

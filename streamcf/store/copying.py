@@ -39,7 +39,7 @@ def copy_events(source: Records, version: int, target: Path, after_commit: int =
         )
         _copy(source, database, map(layout.journal_prefix, journals))
         if version > 1:
-            _copy(source, database, (layout.PAGES, layout.CATALOGUE))
+            _copy(source, database, layout.EVENT_RECORDS)
         else:
             from streamcf.store.format1 import convert_events
 

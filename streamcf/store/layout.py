@@ -18,6 +18,9 @@ HEAD = b"h"  # `Head`, part of every commit
 PAGES = b"p"  # page, then a bucket or a chunk -> rows; see `event_pages`
 CATALOGUE = b"i"  # item -> its catalogue entry
 REJECTIONS = b"r"  # serial number -> `Rejection`, without what `payloads` holds
+IMPORTS = b"m"  # serial number -> `ImportRecord`
+SUPERSEDED_ROWS = b"s"  # page, moment -> rows; see `imports`
+SUPERSEDED_STATEMENTS = b"t"  # moment -> items, each with some statements
 CHANGES = b"c"  # commit -> the hashes of the users whose history it changed
 JOURNALS = b"j"  # name, serial number -> an entry
 LISTS = b"l"  # model, item -> a neighbour list
@@ -32,6 +35,7 @@ OFFERS = "offers"  # a table of the columns below
 ITEM_ORDER = "order"  # the first items' numbers, sorted by id
 DEMAND = "demand"  # a table, see `model.demand`
 EVENT_JOURNALS = (ITEM_NAMES, USER_NAMES, SOURCES, MERGES, LABELS, OFFERS)
+EVENT_RECORDS = (PAGES, CATALOGUE, IMPORTS, SUPERSEDED_ROWS, SUPERSEDED_STATEMENTS)
 
 LISTED, UNAVAILABLE, PRICED, PRICE, PRODUCT = range(OFFER_COLUMNS := 5)  # for `PRODUCT`, see `products_of`
 ROW_FACTOR, COLUMN_FACTOR, MEAN, FINGERPRINT = range(MODEL_COLUMNS := 4)
@@ -135,6 +139,8 @@ class Head(Struct):
     erasures_stored: int = 0
     pending_since: float | None = None  # when the first event that the lists lack was stored
     slow_pending: bool = False  # the figures on the slow schedule lack some events
+    # `SupersededEvents`
+    superseded_since: int | None = None  # when the oldest of them was set aside
     # `CatalogueWriter`
     regroupings: int = 0  # how often an item has come to count for another product
     catalogue: dict[str, int] = field(default_factory=dict)  # counts of products

@@ -82,7 +82,7 @@ class Records:
         return end
 
     def user_names(self) -> list[str]:
-        return _split(self.joined(layout.USER_NAMES))
+        return list(dict.fromkeys(_split(self.joined(layout.USER_NAMES))))
 
     def user_name_pieces(self) -> Iterator[list[str]]:
         """`user_names` a few at a time, as a string for every user at once is much memory."""

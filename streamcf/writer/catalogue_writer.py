@@ -13,6 +13,7 @@ from streamcf.ledger.catalogue import (
     LINK_FIELDS,
     Entry,
     event_count,
+    lost_to_imports,
     newer_statements,
     statements_of,
     values_of,
@@ -26,6 +27,7 @@ from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 from streamcf.store.records import Table
 from streamcf.writer.event_log import EventLog
+from streamcf.writer.names import Sources
 
 _DESCRIBED, _IMPLIED = 1, 2  # in the column `LISTED`: a catalogue speaks of the product, or only order lines
 _STOCK_FIELDS = {"available", "published", "price"}  # no label and no model rests on these
@@ -39,8 +41,8 @@ class CatalogueChanges(NamedTuple):
 class CatalogueWriter:
     """Not thread-safe: callers hold their generation's lock."""
 
-    def __init__(self, database: Database, items: ItemNames, log: EventLog) -> None:
-        self._database, self._items, self._log = database, items, log
+    def __init__(self, database: Database, items: ItemNames, log: EventLog, sources: Sources) -> None:
+        self._database, self._items, self._log, self._sources = database, items, log, sources
         self.entries = database.catalogue()
         self._offers = Table(layout.OFFERS, layout.OFFER_COLUMNS)
         self._offers.follow(database)
@@ -69,14 +71,19 @@ class CatalogueWriter:
         before: dict[int, Entry] = {}
         taken: list[int] = []
         described = set()  # the items of which more than the stock is stated
+        superseded, undoable = [], self._sources.undoable.tolist()
         for item, stated in updates:
             entry = self.entries.setdefault(item, {})
-            if newer := newer_statements(entry, stated):
+            newer = newer_statements(entry, stated)
+            if lost := lost_to_imports(entry, stated, newer, undoable):
+                superseded.append((item, lost))
+            if newer:
                 before.setdefault(item, dict(entry))
                 if not entry or newer.keys() - _STOCK_FIELDS:
                     described.add(item)
                 entry.update(newer)
                 taken.append(item)
+        self._log.superseded.keep_statements(batch, superseded)
         if not before:
             return 0
         # A feed without times restates its lines, which moves their times on and is otherwise no news.

@@ -10,7 +10,7 @@ from streamcf.config.section import seconds
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array
 from streamcf.ledger.links import route
-from streamcf.ledger.rows import identities, pick
+from streamcf.ledger.rows import identities, joined, pick
 from streamcf.store.event_pages import bucket_of, page_of
 from streamcf.writer.generation import Generation
 
@@ -58,11 +58,17 @@ def _remove_events(live: Generation) -> int:
         log.add(batch, log.erasures.traces_of(doomed))
         if (copies & ~hidden).any():
             log.refold_everything()
-        live.database.head.erasure.scrub_due |= len(doomed) > 0
+        links = pick(rows, kinds.table_of(kinds.MERGE, kinds.FORGET)[rows["kind"]])
+        pages = np.unique(page_of(users))
+        superseded = log.superseded.rows(pages.tolist())
+        erased = identities(superseded)[route(joined([superseded, links]))[1][: len(superseded)]]
+        if len(erased):
+            log.superseded.drop_rows(batch, pages.tolist(), lambda rows: np.isin(identities(rows), erased))
+        live.database.head.erasure.scrub_due |= len(doomed) + len(erased) > 0
     hashes = identities(doomed)
     # All of these users' pages, since their chunks may hold superseded versions of erased events.
     live.rewrite(
-        np.unique(page_of(users)),
+        pages,
         np.unique(bucket_of(doomed["user"])),
         lambda rows: np.isin(identities(rows), hashes),
         hidden=True,

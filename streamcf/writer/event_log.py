@@ -1,7 +1,8 @@
 """The users' events. They stay on disk: memory holds a Bloom filter of them, and a few bytes a user."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,17 @@ from streamcf.ledger.erasures import Erasures
 from streamcf.ledger.items import ItemNames
 from streamcf.ledger.merge_graph import MergeGraph
 from streamcf.ledger.rows import effective_times, identities, joined, linked_users, pick
-from streamcf.ledger.versions import NEW, REPEATED, compare_versions
+from streamcf.ledger.versions import NEW, REPEATED
 from streamcf.store import layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 from streamcf.store.event_pages import PAGES, EventPages, Rewrite, page_of
+from streamcf.store.imports import SupersededEvents
+from streamcf.writer.deduplication import Deduplicator
 from streamcf.writer.log_reader import LogChanges, LogReader
+from streamcf.writer.names import Sources
 
-EXPIRED = 3  # an outcome beside those of `compare_versions`
+EXPIRED = 4  # an outcome beside those of `Deduplicator.compare`
 
 _BULK_SHARE = 1 / 6  # of all events; a larger backlog is cheaper to sum afresh
 _NEVER = 2**63 - 1
@@ -35,7 +39,7 @@ class EventLog:
     must either leave what those chunks add up to as it is, or come with `refold_everything`.
     """
 
-    def __init__(self, database: Database, items: ItemNames, expires: bool) -> None:
+    def __init__(self, database: Database, items: ItemNames, sources: Sources, expires: bool) -> None:
         self._database, self._head, self._items = database, database.head, items
         self.users = Numbering()
         self.merges = MergeGraph()
@@ -46,11 +50,12 @@ class EventLog:
         self.purchased_items = np.zeros(0, bool)
         self._oldest = np.full(PAGES, _NEVER) if expires else None  # of the events that can expire, by page
         self._endorsers: set[int] = set()
-        self._filter = BloomFilter(self._head.events)
+        self.superseded = SupersededEvents(database)
+        self._deduplicator = Deduplicator(self._head.events, items, sources, self._search)
         self._removed = 0  # rows that the filter still holds
         self.merges.add(np.frombuffer(database.joined(layout.MERGES), np.uint64))
         for rows in self.pages.load():
-            self._filter.add(identities(rows))
+            self._deduplicator.filter.add(identities(rows))
             self._note(rows)
         # What the models have yet to see.
         self.folded_chunks = self.pages.chunks.copy()
@@ -74,7 +79,14 @@ class EventLog:
         outcome = np.where(covered | self.erasures.traced(rows), REPEATED, NEW)
         outcome[self.expired(rows)] = EXPIRED
         wanted = np.flatnonzero(outcome == NEW)
-        outcome[wanted] = self._compare(rows if len(wanted) == len(rows) else pick(rows, wanted))
+        compared = self._deduplicator.compare(rows if len(wanted) == len(rows) else pick(rows, wanted))
+        outcome[wanted] = compared.outcome
+        self.superseded.keep_rows(batch, compared.superseded)
+        self.users.number(compared.superseded["user"])  # so that their ids are kept
+        if len(compared.removed):
+            compared.removed["removed"] = True
+            self._head.events -= len(compared.removed)
+            self._append(batch, compared.removed)
         events = kinds.IS_EVENT[rows["kind"]]
         self._head.events += int(np.count_nonzero(events & (outcome == NEW)))
         taken = stored(outcome)
@@ -83,8 +95,17 @@ class EventLog:
             self._head.events_stored += int(np.count_nonzero(events & taken))
         return outcome
 
+    def rows_by_page(self) -> Iterator[Array]:
+        """Every row that stands or is superseded, some whole pages at a time."""
+        users, reader = np.sort(self.users.keys), self.reader()
+        pages = page_of(users)
+        ends = distinct(np.append([pages[part.stop - 1] + 1 for part in reader.parts(users)], PAGES))
+        for first, end in pairwise([0, *map(int, ends)]):
+            some = users[slice(*np.searchsorted(pages, [first, end]))]
+            yield joined([reader.rows_of(some)[1], self.superseded.rows(range(first, end))])
+
     def may_hold(self, rows: Array) -> Array:
-        return self._filter.may_hold(identities(rows))
+        return self._deduplicator.filter.may_hold(identities(rows))
 
     def count_catalogue_events(self, stored_now: int, standing: int, for_models: bool = True) -> None:
         """The catalogue keeps its events itself: so many came, and `standing` more than before stand.
@@ -152,9 +173,9 @@ class EventLog:
     def renew_filter(self) -> None:
         """A Bloom filter cannot forget, so it is made anew once half of what it holds is gone."""
         if self._removed > self._head.events:
-            self._filter, self._removed = BloomFilter(self._head.events), 0
+            self._deduplicator.filter, self._removed = BloomFilter(self._head.events), 0
             for rows in self.reader().rows(np.sort(self.users.keys)):
-                self._filter.add(identities(rows))
+                self._deduplicator.filter.add(identities(rows))
 
     def take_changes(self) -> LogChanges:
         changed = None if self._everything else np.flatnonzero(self._changed)
@@ -178,18 +199,10 @@ class EventLog:
         head.pending_since = self._changed_since
         head.slow_pending = self._changed_since is not None or (head.slow_pending and not slow)
 
-    def _compare(self, rows: Array) -> Array:
-        """Only the rows that the filter may have seen are held against their users' stored ones."""
-        hashes, outcome = identities(rows), np.full(len(rows), NEW)
-        seen = self._filter.add(hashes)
-        if seen.any():
-            suspects = np.flatnonzero(np.isin(hashes, hashes[seen]))
-            rows, hashes = pick(rows, suspects), hashes[seen]
-            users = distinct(rows["user"])
-            self._chunks_searched += int(self.pages.chunks[distinct(page_of(users))].sum())
-            earlier = [pick(part, np.isin(identities(part), hashes)) for part in self.reader().rows(users)]
-            outcome[suspects] = compare_versions(joined(earlier), rows, self._items.hashes)
-        return outcome
+    def _search(self, users: Array, wanted: Callable[[Array], Array]) -> Array:
+        users = users[self.users.find(users) >= 0]
+        self._chunks_searched += int(self.pages.chunks[distinct(page_of(users))].sum())
+        return joined([pick(part, wanted(part)) for part in self.reader().rows(users)])
 
     def _append(self, batch: Changeset, rows: Array) -> None:
         self.pages.append(batch, rows)

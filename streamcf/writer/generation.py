@@ -17,19 +17,22 @@ from streamcf.events import kinds
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.parse import within_scale
 from streamcf.kernels.arrays import Array, distinct
-from streamcf.ledger.encoding import encode
+from streamcf.ledger.encoding import encode, encode_cancellations
 from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import Histories
-from streamcf.ledger.rows import pick
+from streamcf.ledger.rows import blank_rows, joined, pick
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 from streamcf.store.event_pages import Rewrite, buckets_in, page_of_bucket
+from streamcf.store.imports import import_time
 from streamcf.store.mark import WriterMark
 from streamcf.store.membership import Membership
 from streamcf.writer.catalogue_writer import CatalogueWriter
+from streamcf.writer.deduplication import RESTATED
 from streamcf.writer.event_log import EXPIRED, EventLog, stored
+from streamcf.writer.imports import Imports
 from streamcf.writer.model_update import ModelUpdater, Work
-from streamcf.writer.names import Sources, UserNames
+from streamcf.writer.names import Sources, UserNames, source_name
 from streamcf.writer.ownership import Ownership
 from streamcf.writer.receipt import Receipt
 from streamcf.writer.rejections import Rejections
@@ -75,10 +78,11 @@ class Generation:
         self._retention = 0 if retention is None else int(seconds(retention) * kinds.SECOND)
         self.items = ItemNames()
         database.follow_items(self.items)
-        self.log = EventLog(database, self.items, expires=retention is not None)
         self.sources = Sources(database)
+        self.imports = Imports(database)
+        self.log = EventLog(database, self.items, self.sources, expires=retention is not None)
         self.user_names = UserNames(database, self.log.users, self.secret)
-        self.catalogue = CatalogueWriter(database, self.items, self.log)
+        self.catalogue = CatalogueWriter(database, self.items, self.log, self.sources)
         self.rejections = Rejections(database, self.secret, self.log.names_forgotten_user)
         self.updater = ModelUpdater(database, config)
         self.ownership = Ownership(self.items.names, head.membership.holding, alone=role == "single")
@@ -136,6 +140,8 @@ class Generation:
         events = within_scale(events, self.config.events.rating_scale)
         with self.transaction() as batch:
             applied, expired = self._record(batch, events)
+            receipt = Receipt(applied, len(events) - applied - expired, events.rejected, expired)
+            self.imports.count(batch, source_name(events), receipt)
             self.rejections.add(batch, events.rejected, after_erasure=len(self.log.erasures.users) > 0)
             if np.isin(events.kind, (kinds.FORGET, kinds.MERGE)).any() and len(self.log.erasures.users):
                 self.rejections.blank_forgotten()
@@ -147,7 +153,7 @@ class Generation:
                 self.rewrite(self.log.pages.crowded())
             finally:
                 self.compacting.release()
-        return Receipt(applied, len(events) - applied - expired, events.rejected, expired)
+        return receipt
 
     def report(self, gauges: Mapping[str, Any]) -> None:
         head = self.database.head
@@ -165,6 +171,9 @@ class Generation:
                 self._update_models(slow)
             self.rewrite(self.log.pages.crowded())
             self.expire_payloads()
+            if self.log.superseded.expiry_due:
+                with self.transaction() as batch:
+                    self.log.superseded.expire(batch)
 
     def expire_payloads(self) -> None:
         too_old = time.time() - 0.75 * seconds(self.config.events.erase_within)
@@ -223,16 +232,23 @@ class Generation:
     def _record(self, batch: Changeset, events: Batch) -> tuple[int, int]:
         """Returns how many of the events were applied, and how many had expired."""
         sources, applied = self.sources.of_events(batch, events), 0
+        cancellations = blank_rows(0)
+        if events.cancelled and (began := import_time(events.source)):
+            source = int(self.sources.numbers(batch, [source_name(events)])[0])
+            cancellations = encode_cancellations(events.cancelled, self.secret, source, began)
         if len(describing := np.flatnonzero(events.kind == kinds.ITEM)):
             applied = self.catalogue.record(batch, events.take(describing), sources[describing])
             others = np.flatnonzero(events.kind != kinds.ITEM)
             events, sources = events.take(others), sources[others]
         rows, users = encode(events, self.secret, self.items, sources)
-        outcome = self.log.add(batch, rows)
+        outcome = self.log.add(batch, joined([rows, cancellations]) if len(cancellations) else rows)[
+            : len(rows)
+        ]
         taken = stored(outcome)
         self.user_names.add(batch, rows["user"][taken], Ids(users.codes[taken], users.names))
-        count = len(events)  # the rows after these are guest notes
-        return applied + int(np.count_nonzero(taken[:count])), int(np.count_nonzero(outcome == EXPIRED))
+        outcome = outcome[: len(events)]  # the rows after these are guest notes
+        applied += int(np.count_nonzero(stored(outcome) & (outcome != RESTATED)))
+        return applied, int(np.count_nonzero(outcome == EXPIRED))
 
     def _update_models(self, slow: bool) -> None:
         head = self.database.head
@@ -260,6 +276,7 @@ class Generation:
         with self.transaction() as batch:
             remaining = [rows["user"] for rows in self.log.reader().rows(losers)]
             self.user_names.drop(batch, np.setdiff1d(losers, np.concatenate([losers[:0], *remaining])))
+            self.log.superseded.drop_rows(batch, pages.tolist(), self.log.expired)
             self.log.renew_filter()
         return True
 

@@ -1,14 +1,17 @@
 """The texts behind stored numbers and hashes: users' ids, and where events came from."""
 
+from itertools import compress
+
 import numpy as np
 
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.identity import hash_names
 from streamcf.kernels.arrays import Array, grown
 from streamcf.kernels.numbering import Numbering
-from streamcf.store import layout
+from streamcf.store import imports, layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
+from streamcf.store.imports import import_time
 from streamcf.store.records import terminated
 
 
@@ -39,26 +42,29 @@ class UserNames:
         self._named = grown(self._named, self._users.size)
         if not self._named[numbers[numbers >= 0]].any():
             return []
-        return self.replace(batch, self._database.user_names(), hashes)
+        self._named[numbers[numbers >= 0]] = False
+        names = np.array(self._database.user_names(), object)
+        dropped = np.isin(hash_names(names.tolist(), self._secret), hashes)
+        self._database.restart(batch, layout.USER_NAMES, terminated(names[~dropped].tolist()))
+        return list(names[dropped])
 
-    def replace(self, batch: Changeset, names: list[str], without: Array) -> list[str]:
-        """Keep just these ids, less those of unknown users and those `without`; returns the ones left out."""
-        hashes = hash_names(names, self._secret)
-        numbers, texts = self._users.find(hashes), np.array(names, object)
-        kept = (numbers >= 0) & ~np.isin(hashes, without)
+    def inherit(self, batch: Changeset, others: list[str]) -> None:
+        """Keep those of another generation's ids whose users are known here."""
+        names = list(dict.fromkeys(self._database.user_names() + others))
+        numbers = self._users.find(hash_names(names, self._secret))
         self._named = np.zeros(self._users.size, bool)
-        self._named[numbers[kept]] = True
-        self._database.restart(batch, layout.USER_NAMES, terminated(texts[kept].tolist()))
-        return list(texts[~kept])
+        self._named[numbers[numbers >= 0]] = True
+        self._database.restart(batch, layout.USER_NAMES, terminated(list(compress(names, numbers >= 0))))
 
 
 class Sources:
-    """A source is a Kafka log such as "events/3", an import such as "import:ID:FILE", or another way in
+    """A source is a Kafka log such as "events/3", an import such as "import:TIME:FILE", or another way in
     such as "via:http". The first, "", is `Engine.ingest`. Callers hold their generation's lock."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._numbers = {name: number for number, name in enumerate(database.sources())}
+        self.imported_at = np.array(list(map(import_time, self._numbers)))  # by number; 0 if it is no import
 
     @property
     def names(self) -> list[str]:
@@ -69,10 +75,17 @@ class Sources:
         """A mask by number. No topic's name holds a colon."""
         return np.array([bool(name) and ":" not in name for name in self._numbers])
 
+    @property
+    def undoable(self) -> Array:
+        """A mask by number of the imports that can still be undone."""
+        undoable: Array = self.imported_at > imports.now() - imports.UNDO_PERIOD
+        return undoable
+
     def numbers(self, batch: Changeset, names: list[str]) -> Array:
         new = [name for name in dict.fromkeys(names) if name not in self._numbers]
         if new:
             self._numbers |= {name: len(self._numbers) + at for at, name in enumerate(new)}
+            self.imported_at = np.append(self.imported_at, list(map(import_time, new)))
             self._database.extend(batch, layout.SOURCES, terminated(new))
         return np.array([self._numbers[name] for name in names], np.uint32)
 
@@ -80,9 +93,10 @@ class Sources:
         if events.streams is not None:
             numbers: Array = self.numbers(batch, events.streams.names)[events.streams.codes]
             return numbers
-        name = (
-            events.source
-            if events.source.startswith("import:") or not events.source
-            else f"via:{events.source}"
-        )
-        return self.numbers(batch, [name.encode(errors="replace").decode()]).repeat(len(events))
+        return self.numbers(batch, [source_name(events)]).repeat(len(events))
+
+
+def source_name(events: Batch) -> str:
+    """Of a batch that is not from Kafka. A file's name need not be valid Unicode."""
+    name = events.source if import_time(events.source) or not events.source else f"via:{events.source}"
+    return name.encode(errors="replace").decode()

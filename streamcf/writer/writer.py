@@ -20,6 +20,7 @@ from streamcf.store.layout import FORMAT
 from streamcf.store.locks import Claim, WriterLock, sweep
 from streamcf.store.mark import WriterMark
 from streamcf.store.recovery import refuse_damage
+from streamcf.store.staging import drop_staged
 from streamcf.writer import erasure
 from streamcf.writer.generation import Generation
 from streamcf.writer.receipt import Receipt, Totals
@@ -112,6 +113,7 @@ class Writer:
         with self.gate:
             self.check_in_place()
             sweep(self.folder, self.live.name)
+            drop_staged(self.live.database.path)
 
     def switch(self, switch: Switch) -> str | None:
         """Make a rebuilt generation the live one. If that fails, the old one serves on; returns the cause."""
@@ -136,14 +138,18 @@ class Writer:
             except Exception as error:
                 new.database.mark = None
                 new.close()
-                _log.warning("Did not switch to the replayed generation: %s", error)
+                _log.warning(
+                    "Did not switch to a rebuilt generation: %s",
+                    error,
+                    exc_info=not isinstance(error, StoreError),
+                )
                 return str(error)
             self.live, old.database.mark = new, None
             self._mark.next_epoch()
             new.database.announce()
             old.close()
             self.sweep()
-        _log.info("Switched to the replayed generation %s, of %s events", new.name, new.database.head.events)
+        _log.info("Switched to the rebuilt generation %s, of %s events", new.name, new.database.head.events)
         return None
 
     def close(self, failed: bool = False) -> None:
