@@ -2,10 +2,10 @@
 
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from streamcf.errors import StoreError
+from streamcf.errors import ConfigError, StoreError
 from streamcf.store import inbox
 from streamcf.store.copying import copy_all
 from streamcf.store.folder import Folder, new_generation_name, write_atomically, write_error
@@ -32,7 +32,8 @@ def backup(store: str | os.PathLike[str], target: str | os.PathLike[str]) -> Non
             if view.pointer.format == FORMAT:
                 copy_all(view, copy.generations / generation)
             else:
-                rebuild_from_events(view, view.pointer, copy.generations / generation, {})
+                with suppress(ConfigError):  # without a model's plug-in, the next writer builds the lists
+                    rebuild_from_events(view, view.pointer, copy.generations / generation, {})
         copy.point_to(generation, view.pointer.secret)
     except BaseException as error:
         for path in (copy.generations, copy.inbox):

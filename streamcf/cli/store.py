@@ -17,7 +17,6 @@ from streamcf.admin import verify as verification
 from streamcf.admin.rebuild import reconfigure
 from streamcf.cli.options import config_option, json_option, print_json, printable, store_option
 from streamcf.errors import InputError
-from streamcf.events.fields import read_time
 from streamcf.events.parse import format_time, from_objects
 from streamcf.query import Recommender
 from streamcf.store.folder import Folder
@@ -34,20 +33,15 @@ folder_argument = click.Path(file_okay=False, path_type=Path)
 @json_option
 def forget(users: tuple[str, ...], store: Path, as_json: bool) -> None:
     """Erase users from the store and its files, now."""
-    now = format_time(time.time_ns() // 1000)
     with Recommender(store) as shop:
-        held = {user: shop.user_data(user) for user in users}
-    # A sender's clock may run ahead of ours, and a copy of such an event may arrive later.
-    batch = from_objects(
-        {"type": "forget", "user": user, "time": max([now, *_times_of(data)], key=read_time)}
-        for user, data in held.items()
-    )
+        unknown = [user for user in users if not _has_events(shop.user_data(user))]
+    now = format_time(time.time_ns() // 1000)
+    batch = from_objects({"type": "forget", "user": user, "time": now} for user in dict.fromkeys(users))
     if batch.rejected:
         raise InputError(batch.rejected[0].cause)
     with open_sink(store) as sink:
         sink.send(batch)
     ask(Folder(store), PURGE)
-    unknown = [user for user, data in held.items() if not _times_of(data)]
     notes = [
         printable(f"The store had no ratings or activity of {user!r}; check the id.") for user in unknown
     ]
@@ -55,8 +49,8 @@ def forget(users: tuple[str, ...], store: Path, as_json: bool) -> None:
     _report(as_json, {"forgotten": len(batch), "unknown": unknown}, "\n".join([*notes, outcome]))
 
 
-def _times_of(data: dict[str, Any]) -> list[str]:
-    return [event["time"] for event in data["events"] + data["waiting"] if event["type"] != "forget"]
+def _has_events(data: dict[str, Any]) -> bool:
+    return any(event["type"] != "forget" for event in data["events"] + data["waiting"])
 
 
 @click.command("user-data")
@@ -112,6 +106,7 @@ def compact(store: Path, config: Path | None, as_json: bool) -> None:
 @json_option
 def configure(file: Path, store: Path, as_json: bool) -> None:
     """Apply the sections of a configuration, beside a live writer too."""
+    Folder(store).pointer()
     reconfigure(store, file)
     _report(as_json, {"configured": True}, f"{store} now has the configuration, and lists to match.")
 

@@ -103,7 +103,7 @@ def to_objects(batch: Batch) -> list[dict[str, Any]]:
         event["time"] = format_time(time)
         event["id"] = identity.format_key(key)
         events.append(event | batch.details[row] if row in batch.details else event)
-    for row in np.flatnonzero(~batch.timed).tolist():
+    for row in np.flatnonzero(~batch.timed & (batch.kind != kinds.ITEM)).tolist():
         events[row][_TIMED] = False
     for field in (field for field in schema.COLUMNS if field.name in batch.columns):
         for event, given in zip(events, batch.columns[field.name].tolist(), strict=True):

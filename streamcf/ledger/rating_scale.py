@@ -8,7 +8,7 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 
 _MIDDLES = {1.0: 0.5, 5.0: 3.0, 10.0: 5.0, 100.0: 50.0}  # by the top of the scale: thumbs, stars, ...
-_MANY = 10  # ratings; fewer beyond a scale are strays, unless they are most of the ratings
+_MANY = 10  # ratings; fewer beyond a scale are strays, unless they are half of the ratings
 _DIGITS = 4  # that a tally keeps of a rating, which bounds its size
 
 
@@ -49,16 +49,22 @@ class RatingTally:
             return RatingScale()
         values, counts = (np.array(column) for column in zip(*sorted(self._counts.items()), strict=True))
         wild = np.abs(values) > max(_MIDDLES)
-        if counts[wild].sum() > max(counts.sum() / 10, min(_MANY - 1, counts.sum() / 2)):
+        if _no_strays(counts, wild):
             return _unusual_scale(values, counts)
         return _usual_scale(values[~wild], counts[~wild])
 
 
+def _no_strays(counts: Array, mask: Array) -> bool:
+    """Whether the ratings under a mask are too many to pass over."""
+    some, total = counts[mask].sum(), counts.sum()
+    return bool(10 * some > total and (some >= _MANY or 2 * some >= total))
+
+
 def _usual_scale(values: Array, counts: Array) -> RatingScale:
     total = counts.sum()
-    top = next(top for top in _MIDDLES if 10 * counts[values > top].sum() <= total)
+    top = next(top for top in _MIDDLES if not _no_strays(counts, values > top))
     # Mostly single stars are not thumbs: those have few ratings above 1 beside their zeros.
-    if top == 1 and counts[values > 1].sum() > max(counts[values <= 0].sum(), total / 100):
+    if top == 1 and counts[values > 1].sum() > max(min(counts[values <= 0].sum(), total / 10), total / 100):
         top = 5.0
     if top == 1:
         return RatingScale(-1.0, 1.0, _MIDDLES[top])
@@ -69,7 +75,7 @@ def _usual_scale(values: Array, counts: Array) -> RatingScale:
     # A scale such as 1 to 6, or one with negative ratings, may be used too thinly to move the middle.
     highest = 2 * top if in_use((values > top) & (values <= 2 * top)) else top
     lowest = -highest if in_use((values < 0) & (values >= -highest)) else 0.0
-    return RatingScale(lowest, highest, 0.0 if 10 * counts[values < 0].sum() > total else _MIDDLES[top])
+    return RatingScale(lowest, highest, 0.0 if _no_strays(counts, values < 0) else _MIDDLES[top])
 
 
 def _unusual_scale(values: Array, counts: Array) -> RatingScale:

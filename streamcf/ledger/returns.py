@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamcf.events import kinds
+from streamcf.events.identity import mix
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import njit_noalloc
 
@@ -30,6 +31,21 @@ def kept_quantities(rows: Array, cell: Array) -> Array:
     for turn, group in ((by_order, of_order), (by_time, cell[lines])):
         _take_back(lines[turn], group[turn], is_return[turn], kept, np.empty(len(turn), np.int64))
     return kept
+
+
+def with_their_returns(rows: Array, leaving: Array) -> Array:
+    """A mask of rows, widened to the returns that name the order of a purchase under it. Left behind, those
+    would take back other purchases."""
+    kind, lines = (
+        rows["kind"],
+        mix(rows["user"], rows["reference"].astype(np.uint64) << np.uint64(32) | rows["item"]),
+    )
+    of_order = rows["reference"] != 0
+    gone = np.setdiff1d(
+        lines[leaving & (kind == kinds.PURCHASE) & of_order], lines[~leaving & (kind == kinds.PURCHASE)]
+    )
+    widened: Array = leaving | ((kind == kinds.RETURN) & np.isin(lines, gone))
+    return widened
 
 
 @njit_noalloc

@@ -138,10 +138,14 @@ class EventPages:
         standing = standing_rows(rows, distinct(rows["user"]))[1]
         return Rewrite(pages, chunks, wanted, standing, pick(recent, waits[place]))
 
-    def stage(self, batch: Changeset, rewrite: Rewrite) -> Array:
-        """Write the rows back. Returns, for each of its pages, how many chunks hold rows that it read."""
-        pages, read, rows = rewrite.pages, rewrite.chunks[rewrite.pages], rewrite.rows
-        later = _rows_in(self._records.get_many(_chunk_runs(pages, read, self.chunks[pages])))
+    def rows_after(self, rewrite: Rewrite) -> Array:
+        """The rows of the chunks that a rewrite did not read."""
+        pages = rewrite.pages
+        return _rows_in(self._records.get_many(_chunk_runs(pages, rewrite.chunks[pages], self.chunks[pages])))
+
+    def stage(self, batch: Changeset, rewrite: Rewrite, later: Array) -> Array:
+        """Write the rows back, then the `later` ones. Returns by page how many chunks precede those."""
+        pages, rows = rewrite.pages, rewrite.rows
         for key in _chunk_runs(pages, 0, self.chunks[pages]) + self._stored_keys(rewrite.buckets):
             batch.delete(key)
         put_buckets(batch, rows)

@@ -25,6 +25,8 @@ class _Versioned(msgspec.Struct):
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
+        if str(self.path) != str(self.path).encode(errors="replace").decode():
+            raise StoreError(f"RocksDB cannot open {str(self.path)!r}, as that path is not valid UTF-8")
         self.pointer_file = self.path / "streamcf.json"
         self.mark_file = self.path / "mark"
         self.generations = self.path / "generations"

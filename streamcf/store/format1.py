@@ -68,9 +68,7 @@ def convert_events(source: Records, target: Database) -> None:
         for name, (when, value) in old.items():
             key, source_number = origins[item, when]
             key = key or int(mix(np.array([when]))[0])
-            entry[name] = Statement(
-                now if when > now + 2 * kinds.DAY else when, value, key, False, source_number
-            )
+            entry[name] = Statement(min(when, now), value, key, False, source_number)
         events += event_count(entry)
         labels[item] = labels_of(entry)
         batch.put(layout.numbered(layout.CATALOGUE, item), msgspec.msgpack.encode(entry))

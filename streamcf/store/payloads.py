@@ -5,7 +5,6 @@ of RocksDB for good means rewriting every table.
 """
 
 import json
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -62,4 +61,4 @@ class Payloads:
         (self._folder / str(serial)).unlink(missing_ok=True)
 
     def serials(self) -> list[int]:
-        return list(map(int, os.listdir(self._folder))) if self._folder.is_dir() else []
+        return [int(path.name) for path in self._folder.glob("*") if path.name.isdecimal()]

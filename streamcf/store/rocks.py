@@ -1,6 +1,7 @@
 """Opening a generation's RocksDB, and putting its errors into the product's words."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ from rocksdict import (
 from streamcf.errors import StoreDamaged, StoreError
 
 _BINDING_FILE = "rocksdict-config.json"
+_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # which a full disk leaves usable
+_LINK_FOLDER = re.compile(r"\S*/streamcf-reader-\w+/")
 _SIGNS_OF_DAMAGE = ("Corruption", "No such file", "NotFound", "does not exist")
 
 
@@ -56,7 +59,7 @@ class Links:
     """
 
     def __init__(self, generation: Path) -> None:
-        self._folder = TemporaryDirectory(prefix="streamcf-reader-")
+        self._folder = TemporaryDirectory(prefix="streamcf-reader-", dir=_IN_MEMORY)
         self._path = Path(self._folder.name)
         for name in set(os.listdir(generation)) - {_BINDING_FILE, "LOG", "LOCK"}:
             (self._path / name).symlink_to(generation / name)
@@ -95,7 +98,7 @@ def damage_error(store: Path, what: str) -> StoreDamaged:
 
 def read_error(store: Path, error: Exception) -> StoreError:
     if any(sign in str(error) for sign in _SIGNS_OF_DAMAGE):
-        return damage_error(store, str(error))
+        return damage_error(store, _LINK_FOLDER.sub("", str(error)))
     return StoreError(f"cannot read the store at {store}: {error}")
 
 

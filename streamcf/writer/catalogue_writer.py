@@ -59,7 +59,9 @@ class CatalogueWriter:
         """Take `item` events; returns how many of them say anything new."""
         named = events.item.take(np.arange(len(events)))
         items = self._items.intern(named.names)[named.codes]
-        columns = (column.tolist() for column in (items, events.time, events.key, sources))
+        # One update that is dated ahead must not outrank those that really come after it.
+        times = events.time if events.lead is None else events.time - events.lead
+        columns = (column.tolist() for column in (items, times, events.key, sources))
         updates = [
             (item, statements_of(events.details[row], *origin))
             for row, (item, *origin) in enumerate(zip(*columns, strict=True))

@@ -117,6 +117,11 @@ class EventLog:
         if for_models:
             self._note_pending()
 
+    def recount(self, catalogue_events: int) -> None:
+        """Count the events from the rows themselves, rather than trust the running total."""
+        parts = self.reader().rows(np.sort(self.users.keys))
+        self._head.events = catalogue_events + sum(int(kinds.IS_EVENT[rows["kind"]].sum()) for rows in parts)
+
     def note_positions(self, positions: Mapping[str, Any]) -> None:
         self._head.positions.update(positions)
 
@@ -162,11 +167,13 @@ class EventLog:
 
     def stage_rewrite(self, batch: Changeset, rewrite: Rewrite, dropped: Array) -> None:
         """Write pages back, without the `dropped` rows, which the rewrite no longer holds."""
-        self.folded_chunks[rewrite.pages] = self.pages.stage(batch, rewrite)
+        later = self.pages.rows_after(rewrite)
+        self.folded_chunks[rewrite.pages] = self.pages.stage(batch, rewrite, later)
         self._note_oldest(rewrite.rows)
         self._chunks_searched = 0
         if len(dropped):
-            self._head.events -= len(dropped)
+            # An event of which a later version has come meanwhile is counted by that one.
+            self._head.events -= int(np.count_nonzero(~np.isin(identities(dropped), identities(later))))
             self._removed += len(dropped)
             batch.changed_users.append(self.merges.downstream(dropped["user"]))
 

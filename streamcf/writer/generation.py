@@ -20,6 +20,7 @@ from streamcf.kernels.arrays import Array, distinct
 from streamcf.ledger.encoding import encode, encode_cancellations
 from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import Histories
+from streamcf.ledger.returns import with_their_returns
 from streamcf.ledger.rows import blank_rows, joined, pick
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
@@ -272,7 +273,9 @@ class Generation:
             pages = self.log.raise_cutoff((now - self._retention) // step * step)
         if len(pages) == 0:
             return False
-        losers = self.rewrite(pages, buckets_in(pages), self.log.expired)
+        losers = self.rewrite(
+            pages, buckets_in(pages), lambda rows: with_their_returns(rows, self.log.expired(rows))
+        )
         with self.transaction() as batch:
             remaining = [rows["user"] for rows in self.log.reader().rows(losers)]
             self.user_names.drop(batch, np.setdiff1d(losers, np.concatenate([losers[:0], *remaining])))

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from streamcf.errors import StoreBusy, StoreError
+from streamcf.errors import ConfigError, StoreBusy, StoreError
 from streamcf.store import inbox
 from streamcf.store.folder import Folder
 from streamcf.store.layout import FORMAT
@@ -68,3 +68,8 @@ def ensure_upgraded(folder: Folder) -> None:
             if not upgrading and time.monotonic() - began > _UPGRADE_START_SECONDS:
                 raise StoreBusy(f"this release must upgrade the store, but {busy}") from None
             time.sleep(0.2)
+        except (StoreError, ConfigError) as error:
+            raise type(error)(
+                f"the store has an earlier format and could not be upgraded: {error}. "
+                "Start its writer first, or read a copy that `streamcf restore` has made"
+            ) from error

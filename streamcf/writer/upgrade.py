@@ -3,9 +3,11 @@
 import logging
 import shutil
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from streamcf.ledger.catalogue import event_count
 from streamcf.store.copying import copy_events
 from streamcf.store.folder import Folder, Pointer
 from streamcf.store.layout import FORMAT
@@ -23,7 +25,8 @@ def rebuild_from_events(
 ) -> None:
     """Fill a new generation of the present format, lists included. `sections` replace the remembered ones."""
     copy_events(source, pointer.format, target, after_commit)
-    Generation(target, pointer.secret, sections).close()
+    with closing(Generation(target, pointer.secret, sections)) as rebuilt, rebuilt.transaction():
+        rebuilt.log.recount(sum(map(event_count, rebuilt.catalogue.entries.values())))
 
 
 def renew(folder: Folder, sections: Mapping[str, Any], after_commit: int = 0) -> None:

@@ -70,6 +70,12 @@ def test_verify_passes_beside_a_writer_with_pending_events_and_fails_on_a_damage
     assert "1 differences" in run("verify", "--store", store, code=1)
 
 
+def test_verify_counts_the_events_itself(store):
+    with Engine(store) as engine, engine._writer.live.transaction():
+        engine._writer.live.database.head.events += 1
+    assert "1 differences" in run("verify", "--store", store, code=1)
+
+
 def test_forget_beside_a_live_writer_is_off_the_disk_when_it_returns(store):
     with Engine(store).start() as engine:
         engine.ingest(bought("Zq7xK9mWv3Lp", "i1") + bought("Zq7xK9mWv3Lp", "i2", time=time.time() + 3600))

@@ -191,6 +191,29 @@ def test_a_return_outliving_its_expired_purchase_takes_no_later_one(tmp_path):
         assert (shop.status()["events"], shop.neighbors("b")) == (3, [("a", pytest.approx(1))])
 
 
+def test_a_return_expires_with_its_order(tmp_path):
+    events = [line("purchase", 0, order="A"), line("purchase", 10, order="B"), line("return", 11, order="A")]
+    with Engine(tmp_path, SUM | {"events": {"retention": "30d"}}) as engine:
+        engine.ingest(each | {"user": "u"} for each in [*events, line("purchase", 35, item="b")])
+    with Recommender(tmp_path) as shop:
+        assert shop.neighbors("b") == [("a", pytest.approx(1))]
+
+
+def test_a_catalogue_update_dated_ahead_does_not_keep_a_sold_out_item_on_offer(tmp_path):
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        engine.ingest([{"type": "item", "item": "a", "available": True, "time": time.time() + 23 * HOUR}])
+        engine.ingest([{"type": "item", "item": "a", "available": False}])
+        assert shop.describe("a") == {"available": False}
+
+
+def test_three_strays_move_no_small_shops_scale(tmp_path):
+    few, odd = (
+        ratings([1, 2, 3, 4, 5], users=4),
+        [{"type": "rating", "user": f"x{at}", "item": "i3", "value": 50} for at in range(3)],
+    )
+    assert answers_of(tmp_path / "odd", [few, odd]) == answers_of(tmp_path / "clean", [few])
+
+
 def test_a_refund_follows_its_order_to_the_customer(tmp_path):
     events = [line("purchase", 0, order="A"), line("merge", 0, into="u"), line("return", 9, order="A")]
     with Engine(tmp_path, SUM) as engine, Recommender(tmp_path) as shop:

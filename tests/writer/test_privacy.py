@@ -46,6 +46,7 @@ def test_events_dated_ahead_are_erased_and_stay_so(tmp_path, what, way):
     assert not files_with(tmp_path, USER) + files_with(tmp_path, GUEST)
     with Engine(tmp_path) as engine:
         assert engine.ingest(events).applied == 0
+        assert engine.ingest(bought(USER, "after the erasure")).applied == 1
 
 
 def test_a_file_without_times_stays_erased_when_it_is_produced_again(tmp_path):
