@@ -1,7 +1,7 @@
 """All users' recommendations, or all neighbour lists, as a CSV or Parquet file."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from pyarrow.csv import CSVWriter
 from pyarrow.parquet import ParquetWriter
 
 from streamcf.errors import InputError
-from streamcf.query import Recommender
+from streamcf.query import Recommender, Result
 
 Row = tuple[Any, ...]
 
@@ -21,17 +21,29 @@ RECOMMENDATIONS = pa.schema(
     {"user": _TEXT, "rank": _RANK, "item": _TEXT, "title": _TEXT, "score": _NUMBER, "source": _TEXT}
 )
 NEIGHBORS = pa.schema({"item": _TEXT, "rank": _RANK, "neighbor": _TEXT, "title": _TEXT, "weight": _NUMBER})
+BY_ITEM = RECOMMENDATIONS.set(0, pa.field("given", _TEXT))
+BESTSELLERS = RECOMMENDATIONS.remove(0)
+AUDIENCE = pa.schema({"item": _TEXT, "rank": _RANK, "user": _TEXT, "score": _NUMBER})
 
 _ROWS_AT_ONCE = 65_536
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r'])"  # and the quote itself, so that dropping one always undoes it
 
 
-def recommendation_rows(shop: Recommender, users: Iterable[str], **options: Any) -> Iterator[Row]:
-    """`options` are those of `Recommender.recommend`."""
+def answer_rows(
+    shop: Recommender, subjects: Iterable[Any], query: Callable[[Any], list[Result]]
+) -> Iterator[Row]:
+    """The answer to a query for each user or item."""
     titles = _Titles(shop)
-    for user in users:
-        for rank, result in enumerate(shop.recommend(user, **options), 1):
-            yield user, rank, result.item, titles[result.item], result.score, result.source
+    for subject in subjects:
+        for rank, result in enumerate(query(subject), 1):
+            yield subject, rank, result.item, titles[result.item], result.score, result.source
+
+
+def audience_rows(shop: Recommender, items: Iterable[str], **options: Any) -> Iterator[Row]:
+    """`options` are those of `Recommender.audience`."""
+    for item in items:
+        for rank, customer in enumerate(shop.audience(item, **options), 1):
+            yield item, rank, customer.user, customer.score
 
 
 def neighbor_rows(shop: Recommender, items: Iterable[str], n: int | None, model: str | None) -> Iterator[Row]:

@@ -34,13 +34,12 @@ def orders_of(histories: Histories, products: Array = NO_PRODUCTS) -> Orders:
     lines = np.flatnonzero((kind == kinds.PURCHASE) & (kept > 1e-12 * rows["value"]))
     user, stated, reference = user[lines], rows["time"][lines], rows["reference"][lines].astype(np.int64)
     name = np.where(reference != 0, reference, stated)
-    distinct, order = np.unique(mix(user, name), return_inverse=True)
-    buyer, time = np.empty(len(distinct), np.int64), np.full(len(distinct), np.iinfo(np.int64).max)
-    buyer[order] = user
+    runs = np.flatnonzero(np.append(True, (name[1:] != name[:-1]) | (user[1:] != user[:-1]))[: len(lines)])
+    _, first, order = np.unique(mix(user[runs], name[runs]), return_index=True, return_inverse=True)
+    order = order.repeat(np.diff(runs, append=len(lines)))
+    buyer, time = user[runs[first]], np.full(len(first), np.iinfo(np.int64).max)
     np.minimum.at(time, order, stated - rows["lead"][lines])
-    names = np.empty(len(distinct), np.int64)
-    names[order] = name
-    by_time = np.lexsort((names, time, buyer))
+    by_time = np.lexsort((name[runs[first]], time, buyer))
     keys = np.sort(by_time.argsort()[order] << 32 | item[lines])
     keys = keys[np.diff(keys, prepend=-1) != 0]
     order = by_time[keys >> 32]

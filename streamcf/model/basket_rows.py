@@ -158,9 +158,10 @@ def make_lists(
         if slot >= 0 and cache.length[slot] >= 0:
             found = _apply_changes(cache, changes, item, source.orders, row)
             _bound_sums(row, found, item, cache.floor[slot], keys)
-            live = strongest(keys[:found], row.touched, CACHE_WIDTH, order, work)
-            if live < CACHE_WIDTH:
-                _cache_row(cache, slot, row, work.chosen[:live])
+            if found <= CACHE_WIDTH:
+                for entry in range(found):
+                    work.chosen[entry] = entry
+                _cache_row(cache, slot, row, work.chosen[:found])
                 count = strongest(keys[:found], row.touched, LIST_LENGTH, order, work)
                 count = count if _is_certain(row, work.chosen[:count], keys, cache.floor[slot]) else -1
         if count < 0:

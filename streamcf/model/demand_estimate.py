@@ -26,6 +26,7 @@ class DemandEstimate(NamedTuple):
     unit: float
     share: Array  # adds up to 1
     users: Array  # each item's all-time activity
+    damping: Array  # 1 / sqrt(users + 2), which keeps bestsellers from making all lists look alike
     totals: Array  # the activity of all items, by level
     typical_share: float  # that of the item of a random sale
     usual_place: float  # the mean of ln(1 + the items that a user had on taking one)
@@ -36,7 +37,9 @@ def estimate_demand(table: Array, now: int) -> DemandEstimate:
     strength, share = np.maximum(table[:, STRENGTH], 0.0), np.zeros(len(table))
     totals, total = np.zeros(LEVELS), float(strength.sum())
     if total <= _NO_DEMAND:
-        return DemandEstimate(table, float(now), 1.0, share, strength, totals, 1.0, 0.0, 1.0)
+        return DemandEstimate(
+            table, float(now), 1.0, share, strength, _damping(strength), totals, 1.0, 0.0, 1.0
+        )
     # Taking out a strong user can cancel the squares of faint ones, which are at least this much.
     least = strength * strength / np.maximum(table[:, USERS], 1.0)
     unit = float(np.maximum(table[:, SQUARES], least).sum() / total)
@@ -45,8 +48,21 @@ def estimate_demand(table: Array, now: int) -> DemandEstimate:
     _combine(table, float(now), levels, _mixture(totals / unit, products / unit**2) / unit, share)
     usual = float(table[:, PLACES].sum() / total), float(total / table[:, USERS].sum())
     return DemandEstimate(
-        table, float(now), unit, share, strength / unit, totals / unit, float(np.square(share).sum()), *usual
+        table,
+        float(now),
+        unit,
+        share,
+        strength / unit,
+        _damping(strength / unit),
+        totals / unit,
+        float(np.square(share).sum()),
+        *usual,
     )
+
+
+def _damping(users: Array) -> Array:
+    damping: Array = 1 / np.sqrt(users.astype(np.float32) + 2)
+    return damping
 
 
 def _mixture(totals: Array, products: Array) -> Array:

@@ -45,7 +45,11 @@ def cart_profile(snapshot: Snapshot, model: ModelConfig, profile: Profile, cart:
     overview = snapshot.view.head.overview
     bought = math.log(2) if model.values == "log-count" else 1.0
     return with_cart(
-        profile, cart, overview.highest_rating if model.signal == "ratings" else bought, overview.now
+        profile,
+        cart,
+        overview.highest_rating if model.signal == "ratings" else bought,
+        overview.now,
+        snapshot.items.ranks,
     )
 
 
@@ -93,11 +97,11 @@ def similar(snapshot: Snapshot, model: str, given: Array, rules: Rules, page: Pa
 
 
 def reordered(
-    scorer: Scorer | Blend, question: Question, given: list[str], rules: Rules, page: Page
+    scorer: Scorer | Blend, question: Question, given: list[str], items: Array, rules: Rules, page: Page
 ) -> list[Result]:
     """The given items that the rules allow, by score; then the unknown ones, as they were given."""
     snapshot = scorer.snapshot
-    items, profile = item_numbers(snapshot, given, "an item"), question.profile
+    profile = question.profile
     if isinstance(scorer, Blend) and len(profile.item):
         scorer.ask(question)
         choice = _Choice(*snapshot.chooser.best(items, scorer.scores(items), rules, page.end))

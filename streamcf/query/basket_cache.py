@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.kernels.ragged import Ragged
 from streamcf.query.lists import Entries
 from streamcf.ranking.inputs import COUNT, NO_BASKET_LISTS, START, Lists
@@ -28,13 +29,12 @@ class BasketCache:
 
     def require(self, items: Array) -> Lists:
         """The cache, with these distinct items' lists up to date."""
-        stale = self._fetched[items] != self._current[items]
-        if stale.any():
+        if _ANY_STALE.call(items, self._fetched, self._table.values):
             if self._held > _MOST_ENTRIES:
                 self._clear()
                 self._cover()
                 return self.require(items)
-            self._fetch(items[stale])
+            self._fetch(items[self._fetched[items] != self._current[items]])
         return self.lists
 
     def entries(self, items: Array) -> Entries:
@@ -69,3 +69,14 @@ class BasketCache:
         if rows.pools[0] is not self.lists.item:
             span[: len(self._current), START] = rows.start[: len(self._current)]
             self.lists = Lists(span, *rows.pools)
+
+
+@njit_noalloc
+def _any_stale(items: Array, fetched: Array, table: Array) -> bool:
+    stale = False
+    for item in items:
+        stale |= fetched[item] != table[item, layout.FINGERPRINT]
+    return stale
+
+
+_ANY_STALE = Direct(_any_stale)

@@ -8,8 +8,7 @@ from streamcf.config.models import NEAR_LISTS, ORDER_LISTS, TEXT_LISTS
 from streamcf.kernels.arrays import Array
 from streamcf.query.choice import Rules
 from streamcf.query.snapshot import Snapshot
-from streamcf.ranking import inputs
-from streamcf.ranking.candidates import ANY, BOUGHT, CHOOSE_CANDIDATES, LEADERS, VOTED, runners_up
+from streamcf.ranking.candidates import ANY, BOUGHT, CHOOSE_CANDIDATES, LEADERS, MARK_VOTED, VOTED, runners_up
 from streamcf.ranking.inputs import (
     NO_BASKET_LISTS,
     NO_ITEMS,
@@ -101,8 +100,8 @@ class Blend:
 
     def has_votes(self, items: Array | list[int]) -> list[bool]:
         """Whether anything in the profile speaks for each item."""
-        rows = self._scratch.row[items]
-        voted = self._scratch.votes[rows].any(axis=1) | (self._scratch.bought[rows, inputs.TIMES] > 0)
+        voted = np.empty(len(items), bool)
+        MARK_VOTED.call(np.array(items, np.uint32), self._scratch, voted)
         return voted.tolist()  # type: ignore[no-any-return]
 
     def reasons(self, items: list[int], scores: list[float]) -> list[tuple[Array, Array]]:
@@ -129,7 +128,7 @@ class Blend:
         self._demand, self._leaders = trends.demand, trends.leaders(ranks)
         self._similar, self._near = snapshot.lists(self.name), snapshot.baskets(self.name + NEAR_LISTS)
         self._text = snapshot.lists(self.name + TEXT_LISTS) if self.name + TEXT_LISTS in head.models else None
-        if len(self._scratch.row) <= len(ranks):
+        if len(self._scratch.row) < len(ranks) + 2:
             self._scratch = new_scratch(ranks, len(trends.table), len(CONTEXTS))
         self._scratch = self._scratch._replace(order=self._scratch.order._replace(ranks=ranks))
         if self._record != head.rankers.get(self.name):

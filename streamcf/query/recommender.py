@@ -181,10 +181,11 @@ class Recommender:
             question = Question(kind, known.profile(scorer.model), known.purchases)
             pins = options.get("pins")
             pinned = id_list(pins.values(), "a pinned item") if isinstance(pins, Mapping) else []
-            strangers = np.setdiff1d(
-                item_numbers(snapshot, pinned, "a pinned item"), item_numbers(snapshot, given, "an item")
+            numbers = item_numbers(snapshot, given, "an item")
+            strangers = (
+                np.setdiff1d(item_numbers(snapshot, pinned, "a pinned item"), numbers) if pinned else NO_ITEMS
             )
-            rank = partial(answers.reordered, scorer, question, given)
+            rank = partial(answers.reordered, scorer, question, given, numbers)
             return presenting.answer(snapshot, options, strangers, Page(0, MAX_RANKED, explain, 0), rank)
 
     def recently_viewed(

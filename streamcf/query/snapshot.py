@@ -29,7 +29,7 @@ class Snapshot:
         self.models = self.config.active_models
         self.items = ItemNames()
         self.catalogue = CatalogueIndex(view)
-        self.profiles = UserProfiles(view, self.config.events, self.catalogue)
+        self.profiles = UserProfiles(view, self.config.events, self.catalogue, self.items)
         self._item_position = 0
         self._caches = {name: ListCache(name, model) for name, model in self.config.active_models.items()}
         self._caches |= {

@@ -8,6 +8,7 @@ from streamcf.config import EventsConfig
 from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array
 from streamcf.ledger.cells import Cells, fold
+from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import Histories, histories, with_guests
 from streamcf.ledger.merge_graph import MergeGraph
 from streamcf.ledger.orders import orders_of
@@ -24,10 +25,13 @@ _MOST_LINES = 20_000  # of one user's orders
 
 
 class UserProfile:
-    def __init__(self, history: Histories, cells: Cells, products: Array, most_items: int) -> None:
+    def __init__(
+        self, history: Histories, cells: Cells, products: Array, items: ItemNames, most_items: int
+    ) -> None:
         self.cells, self._most_items = cells, most_items
         self.rows = history.rows
         self._products = products
+        self._items = items
         self.owned = cells.item[cells.owned]
         self._profiles: dict[str, Profile] = {}
 
@@ -40,10 +44,11 @@ class UserProfile:
     def profile(self, model: ModelConfig) -> Profile:
         profile = self._profiles.get(model.values)
         if profile is None:
-            profile = profile_of(*plain_values(self.cells, model)[1:])
+            ranks, (_, item, value, time) = self._items.ranks, plain_values(self.cells, model)
+            profile = profile_of(item, value, time, ranks)
             if len(profile.item) > self._most_items:  # a bot's answer must not stall the others'
                 latest = np.sort(profile.by_time[-self._most_items :])
-                profile = profile_of(*(column[latest] for column in profile[:3]))
+                profile = profile_of(item[latest], value[latest], time[latest], ranks)
             self._profiles[model.values] = profile
         return profile
 
@@ -51,7 +56,10 @@ class UserProfile:
 class UserProfiles:
     """Users are given by their hashes, and several in ascending order."""
 
-    def __init__(self, records: Records, config: EventsConfig, catalogue: CatalogueIndex) -> None:
+    def __init__(
+        self, records: Records, config: EventsConfig, catalogue: CatalogueIndex, items: ItemNames
+    ) -> None:
+        self._items = items
         self._records, self._config, self._catalogue = records, config, catalogue
         self._commit, self._basis = records.head.commit, _basis_of(records.head)
         self._known: dict[int, UserProfile] = {}
@@ -79,7 +87,11 @@ class UserProfiles:
             if self._held > _MOST_ROWS:
                 self._known, self._held = {}, 0
             user_profile = self._known[user] = UserProfile(
-                history, self._fold(history), self._catalogue.products, self._config.max_user_items
+                history,
+                self._fold(history),
+                self._catalogue.products,
+                self._items,
+                self._config.max_user_items,
             )
             self._held += len(history.rows) + 30
         return user_profile

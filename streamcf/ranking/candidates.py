@@ -5,9 +5,10 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.kernels.topk import strongest
+from streamcf.model.demand_estimate import DemandEstimate
 from streamcf.ranking import inputs
 from streamcf.ranking.inputs import Evidence, Scratch
-from streamcf.ranking.voting import row_of, total_of
+from streamcf.ranking.voting import NO_PEAK, row_of, total_of
 
 LEADERS = 50
 # Which items may be candidates: any, those with votes, those in an order with the cart, or the user's own.
@@ -28,26 +29,74 @@ _SOURCES = (
 )
 _PURCHASED, _HELD = 60, 20  # of the user's own purchases, and of the profile's other items
 _SOME_USERS = 20.0
+_BOOST, _MERIT = range(2)  # the first rows of `Scratch.keys`; the others are room
 
 
 @njit_noalloc
-def _take(keys: Array, wanted: int, count: int, scratch: Scratch) -> int:
-    """Add the rows with the largest positive keys to `count` candidates; gives their number."""
-    found = strongest(keys, scratch.item, wanted, scratch.order, scratch.work)
-    for row in scratch.work.chosen[:found]:
-        scratch.candidates[count] = scratch.item[row]
+def _take(keys: Array, items: Array, wanted: int, count: int, scratch: Scratch) -> int:
+    """Add the items with the largest positive keys to `count` candidates; gives their number."""
+    found = strongest(keys, items, wanted, scratch.order, scratch.work)
+    for place in scratch.work.chosen[:found]:
+        row = scratch.row[items[place]]
+        scratch.candidates[count] = items[place]
         count += not scratch.chosen[row]
         scratch.chosen[row] = True
     return count
 
 
 @njit_noalloc
-def _qualifies(scratch: Scratch, row: int, among: int) -> bool:
-    if among == BOUGHT:
-        return bool(scratch.bought[row, inputs.TIMES] > 0)
-    if among == ORDERED_WITH:
-        return bool(scratch.votes[row, inputs.ORDER_LAST] > 0)
-    return among == ANY or bool(total_of(scratch.votes[row]) + scratch.bought[row, inputs.TIMES] > 0)
+def _weigh_rows(
+    held: int, among: int, allowed: Array, excluded: Array, boosts: Array, scratch: Scratch
+) -> None:
+    """Fill in each row's boost, or 0 if it may not be chosen, and the sum of its votes over their peaks."""
+    votes, bought, peaks, used = scratch.votes, scratch.bought, scratch.peaks, scratch.used[0]
+    boost, merit, repeats = scratch.keys[_BOOST], scratch.keys[_MERIT], bought[0, inputs.SINCE_LAST] > 0
+    similar = np.float32(1 / peaks[inputs.SIMILAR_LONG])
+    near_long, near_last = np.float32(1 / peaks[inputs.NEAR_LONG]), np.float32(1 / peaks[inputs.NEAR_LAST])
+    text_long, text_last = np.float32(1 / peaks[inputs.TEXT_LONG]), np.float32(1 / peaks[inputs.TEXT_LAST])
+    order_long, order_last = (
+        np.float32(1 / peaks[inputs.ORDER_LONG]),
+        np.float32(1 / peaks[inputs.ORDER_LAST]),
+    )
+    for row in range(1, used):
+        near = near_long * votes[row, inputs.NEAR_LONG] + near_last * votes[row, inputs.NEAR_LAST]
+        text = text_long * votes[row, inputs.TEXT_LONG] + text_last * votes[row, inputs.TEXT_LAST]
+        order = order_long * votes[row, inputs.ORDER_LONG] + order_last * votes[row, inputs.ORDER_LAST]
+        merit[row] = (similar * votes[row, inputs.SIMILAR_LONG] + near) + (text + order)
+        boost[row] = allowed[scratch.item[row]]
+    for row in range(1, used if among != ANY else 0):
+        own = repeats and row <= held and bought[row, inputs.TIMES] > 0
+        ordered = votes[row, inputs.ORDER_LAST] > 0
+        boost[row] *= own if among == BOUGHT else ordered if among == ORDERED_WITH else own or merit[row] > 0
+    for row in range(1, used if len(boosts) else 0):
+        boost[row] *= boosts[scratch.item[row]]
+    for item in excluded:
+        boost[scratch.row[item]] = 0.0
+
+
+@njit_noalloc
+def _take_voted(demand: DemandEstimate, held: int, count: int, scratch: Scratch) -> int:
+    """Add the best by each of `_SOURCES`, from a shortlist of the items outside the profile."""
+    boost, merit, appeal, keys = scratch.keys[_BOOST], scratch.keys[_MERIT], scratch.keys[2], scratch.keys[3]
+    outside = slice(held + 1, scratch.used[0])
+    for row in range(held + 1, scratch.used[0]):
+        keys[row] = merit[row] * boost[row]
+    size = strongest(keys[outside], scratch.item[outside], inputs.SHORTLIST, scratch.order, scratch.work)
+    rows, items = scratch.shortlist[0, :size], scratch.shortlist[1, :size]
+    for place in range(size):
+        rows[place] = scratch.work.chosen[place] + held + 1
+        item = items[place] = scratch.item[rows[place]]
+        appeal[place] = np.sqrt(
+            (demand.share[item] * demand.totals[0] + 0.3) / (demand.users[item] + _SOME_USERS)
+        )
+    for column, power, wanted in _SOURCES:
+        if scratch.peaks[column] > NO_PEAK:
+            scale = 1 / scratch.peaks[column]
+            for place, row in enumerate(rows):
+                factor = appeal[place] ** 2 if power == 1 else appeal[place] if power else 1.0
+                keys[place] = scratch.votes[row, column] * scale * factor * boost[row]
+            count = _take(keys[:size], items, wanted, count, scratch)
+    return count
 
 
 @njit_noalloc
@@ -81,57 +130,43 @@ def choose_candidates(
 
     Only items that the rules allow take up a place.
     """
-    demand, votes = evidence.demand, scratch.votes
-    count = _take_leaders(evidence.leaders, held, allowed, excluded, scratch)
-    used = scratch.used[0]
-    boost, appeal, keys = scratch.keys[0, :used], scratch.keys[1, :used], scratch.keys[2, :used]
-    for row in range(1, used):
-        item = scratch.item[row]
-        boost[row] = (allowed[item] and _qualifies(scratch, row, among)) * (
-            boosts[item] if len(boosts) else 1.0
-        )
-        appeal[row] = np.sqrt(
-            (demand.share[item] * demand.totals[0] + 0.3) / (demand.users[item] + _SOME_USERS)
-        )
-    for item in excluded:
-        boost[scratch.row[item]] = 0.0
-    leaders, count = count, 0
+    leaders = _take_leaders(evidence.leaders, held, allowed, excluded, scratch)
+    _weigh_rows(held, among, allowed, excluded, boosts, scratch)
+    boost, keys, count = scratch.keys[_BOOST], scratch.keys[3], 0
     for item in scratch.candidates[:leaders]:
         scratch.candidates[count] = item
         count += boost[scratch.row[item]] > 0
-    for column, power, wanted in _SOURCES:
-        if scratch.peaks[column] > 1e-30:
-            scale = 1 / scratch.peaks[column]
-            for row in range(used):
-                factor = appeal[row] * appeal[row] if power == 1 else appeal[row] if power else 1.0
-                keys[row] = votes[row, column] * scale * factor * boost[row]
-            keys[: held + 1] = 0.0
-            count = _take(keys, wanted, count, scratch)
+    count = _take_voted(evidence.demand, held, count, scratch)
     for row in range(held + 1):
-        voted = (
-            votes[row, inputs.NEAR_RECENT] + votes[row, inputs.ORDER_LAST] + votes[row, inputs.SIMILAR_LAST]
-        )
-        keys[row] = (voted + 1e-3 * scratch.probe[row, inputs.HELD_LONG]) * boost[row]
-    count = _take(keys[: held + 1], _HELD, count, scratch)
-    if scratch.bought[0, inputs.SINCE_LAST]:
-        for row in range(used):
-            bought = scratch.bought[row]
-            keys[row] = (
-                bought[inputs.MEDIUM] + 0.2 * bought[inputs.SLOW] + 0.01 * bought[inputs.TIMES]
-            ) * boost[row]
-        count = _take(keys, _PURCHASED, count, scratch)
+        keys[row] = (scratch.keys[_MERIT, row] + scratch.votes[row, inputs.HELD_LONG]) * boost[row]
+    count = _take(keys[: held + 1], scratch.item, _HELD, count, scratch)
+    if scratch.bought[0, inputs.SINCE_LAST]:  # what a user has bought is in their profile
+        for row in range(held + 1):
+            times, slow = scratch.bought[row, inputs.TIMES], scratch.bought[row, inputs.SLOW]
+            keys[row] = (scratch.bought[row, inputs.MEDIUM] + 0.2 * slow + 0.01 * times) * boost[row]
+        count = _take(keys[: held + 1], scratch.item, _PURCHASED, count, scratch)
     return count
 
 
-CHOOSE_CANDIDATES = Direct(choose_candidates)
+@njit_noalloc
+def mark_voted(items: Array, scratch: Scratch, voted: Array) -> None:
+    """Whether anything in the profile speaks for each item."""
+    for place, item in enumerate(items):
+        row = scratch.row[item]
+        voted[place] = (
+            total_of(scratch.votes[row, : len(inputs.VOTES)]) + scratch.bought[row, inputs.TIMES] > 0
+        )
+
+
+CHOOSE_CANDIDATES, MARK_VOTED = Direct(choose_candidates), Direct(mark_voted)
 
 
 def runners_up(scratch: Scratch) -> tuple[Array, Array]:
     """The allowed items with votes that were not chosen, and keys to order them by."""
     used = scratch.used[0]
-    rows = np.flatnonzero((scratch.keys[0, :used] > 0) & ~scratch.chosen[:used])
-    shares = np.minimum(scratch.votes[rows], scratch.peaks[:-2]) / scratch.peaks[:-2]
-    keys = shares.sum(axis=1) + scratch.bought[rows, inputs.SLOW] + 1e-3 * scratch.bought[rows, inputs.TIMES]
+    rows = np.flatnonzero((scratch.keys[_BOOST, :used] > 0) & ~scratch.chosen[:used])
+    keys = np.minimum(scratch.keys[_MERIT, rows], 10.0) + scratch.bought[rows, inputs.SLOW]
+    keys += 1e-3 * scratch.bought[rows, inputs.TIMES]
     return scratch.item[rows[keys > 0]], keys[keys > 0]
 
 

@@ -13,7 +13,7 @@ from streamcf.model.baskets import LARGEST_ORDER
 from streamcf.ranking.inputs import NO_ITEMS
 from streamcf.ranking.record import CART, NEW_ITEMS, NEXT_ORDER, TOGETHER
 
-_NEW_ITEM_CASES, _RETURNING_CASES = 6_000, 3_000  # over all cuts
+_NEW_ITEM_CASES, _RETURNING_CASES = 4_800, 3_200  # over all cuts
 _ORDER_CASES = 2_400
 _CART_SIZES = (1, 1, 1, 2, 3, 5)
 

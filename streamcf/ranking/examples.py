@@ -39,7 +39,7 @@ from streamcf.ranking.voting import ADD_VOTES, CHOOSE_VOTERS, CONTEXTS, MAINSTRE
 _CUTS = (0.70, 0.75, 0.80, 0.84, 0.88, 0.91, 0.94, 0.97)
 _CUTS_OF_A_LARGE_SAMPLE = (0.80, 0.86, 0.92, 0.97)
 _LARGE_SAMPLE = 500_000  # interactions
-_STEPS = 5  # after each cut
+_STEPS = 4  # after each cut
 _HORIZON = 0.1  # of the interactions
 _NO_BOOSTS = np.zeros(0)
 
@@ -48,7 +48,7 @@ class Example(NamedTuple):
     case: Case
     held_out: bool
     context: Array
-    signals: Array  # a row for each candidate, of which the first are the trending items in order
+    signals: Array  # if any is a hit, a row for each candidate; the first are the trending items in order
     hits: Array  # a mask of the candidates that were wanted
 
 
@@ -90,10 +90,11 @@ def _examples(sample: Sample, config: ModelConfig, threads: Threads) -> Iterator
                 evidence, steps = replay.advance(passed[-1]), steps[len(passed) :]
                 sold = evidence.demand.table[:, USERS] > 0
             now = float(replay.now_at(asker.case.moment))
-            candidates, signals = _answer(asker, evidence, now, sold, scratch)
+            candidates = _candidates(asker, evidence, now, sold, scratch)
             context = scratch.context.copy()
             context[MAINSTREAM] -= np.log(sample.share) / 2  # as it would be with all of the shop's users
             hits = (candidates[:, None] == asker.case.wanted).any(axis=1)
+            signals = _signals(candidates if hits.any() else candidates[:0], evidence, scratch)
             yield Example(asker.case, cut is cuts[-1], context, signals, hits)
 
 
@@ -134,9 +135,9 @@ def _askers(cases: list[Case], replay: Replay, sample: Sample, config: ModelConf
     for case in cases:
         index = place.get((case.user, case.moment), len(visits))
         active, known, bought = (slice(*each.bounds[index : index + 2]) for each in (vectors, cells, orders))
-        profile = profile_of(vectors.item[active], vectors.value[active], vectors.time[active])
+        profile = profile_of(vectors.item[active], vectors.value[active], vectors.time[active], replay.ranks)
         if len(case.cart):
-            profile = with_cart(profile, case.cart, 1.0, case.moment)
+            profile = with_cart(profile, case.cart, 1.0, case.moment, replay.ranks)
         if len(profile.item) == 0:
             continue
         if case.question == NEW_ITEMS:
@@ -155,16 +156,18 @@ def _voters(askers: list[_Asker], items: int) -> tuple[Array, Array]:
     return voters, in_orders
 
 
-def _answer(
-    asker: _Asker, evidence: Evidence, now: float, sold: Array, scratch: Scratch
-) -> tuple[Array, Array]:
-    """The candidates and their signals. An item that nobody had yet may not have existed, and is left out."""
+def _candidates(asker: _Asker, evidence: Evidence, now: float, sold: Array, scratch: Scratch) -> Array:
+    """An item that nobody had yet may not have existed, and is left out."""
     case, profile, purchases, excluded = asker
     if case.question == NEW_ITEMS:
         evidence = evidence._replace(orders=NO_BASKET_LISTS)
     voters = CHOOSE_VOTERS.call(profile, case.cart, now, evidence.demand, scratch)
     ADD_VOTES.call(evidence, purchases, now, voters, scratch)
     count = CHOOSE_CANDIDATES.call(evidence, len(profile.item), ANY, sold, excluded, _NO_BOOSTS, scratch)
-    candidates, signals = scratch.candidates[:count], np.empty((count, len(SIGNALS)))
+    return scratch.candidates[:count]
+
+
+def _signals(candidates: Array, evidence: Evidence, scratch: Scratch) -> Array:
+    signals = np.empty((len(candidates), len(SIGNALS)))
     FILL_SIGNALS.call(evidence, candidates, scratch, signals)
-    return candidates, signals.astype(np.float16)
+    return signals.astype(np.float32)

@@ -23,14 +23,15 @@ class Profile(NamedTuple):
     by_time: Array  # the places, oldest first
 
 
-def profile_of(item: Array, value: Array, time: Array) -> Profile:
-    return Profile(item, value, time, time.argsort(kind="stable"))
+def profile_of(item: Array, value: Array, time: Array, ranks: Array) -> Profile:
+    """Items of one time go by their ids, so that sums over them round alike in every store."""
+    return Profile(item, value, time, np.lexsort((ranks[item], time)))
 
 
-NO_PROFILE = profile_of(NO_ITEMS, np.zeros(0), np.zeros(0, np.int64))
+NO_PROFILE = profile_of(NO_ITEMS, np.zeros(0), np.zeros(0, np.int64), NO_ITEMS)
 
 
-def with_cart(profile: Profile, cart: Array, value: float, now: int) -> Profile:
+def with_cart(profile: Profile, cart: Array, value: float, now: int, ranks: Array) -> Profile:
     """The profile with a cart's items as its latest basket."""
     items = np.union1d(profile.item, cart)
     values, times = np.full(len(items), value), np.empty(len(items), np.int64)
@@ -38,7 +39,7 @@ def with_cart(profile: Profile, cart: Array, value: float, now: int) -> Profile:
     values[held] = profile.value
     times[held] = profile.time
     times[np.searchsorted(items, cart)] = profile.time.max(initial=now) + 1
-    return profile_of(items, values, times)
+    return profile_of(items, values, times, ranks)
 
 
 class Purchases(NamedTuple):
@@ -100,24 +101,25 @@ VOTES = (
     ORDER_LAST,
     ORDER_COUNT,
 ) = tuple(range(12))
-# The columns of `Scratch.probe`: an item's own weights in the profile, and its damped near votes.
-HELD_LONG, HELD_LAST, DAMPED_LONG, DAMPED_LAST = range(4)
+# Four more columns fill the cache line: an item's own weights in the profile, and its damped near votes.
+HELD_LONG, HELD_LAST, DAMPED_LONG, DAMPED_LAST = range(12, 16)
 # The columns of `Scratch.bought`: the user's orders with the item, plain and at three half-lives; the ages of
 # the first and the latest of them; and how many orders the user has made since each of those two.
 BOUGHT = TIMES, SLOW, MEDIUM, FAST, FIRST_AGE, LAST_AGE, SINCE_FIRST, SINCE_LAST = range(8)
 TRAIT_COLUMNS = 26
+SHORTLIST = 450
 
 
 class Scratch(NamedTuple):
     """Room for one question. The items that it touches get the rows 1, 2, ...; row 0 stays zero."""
 
     row: Array  # by item
-    item: Array  # by row, as are the next five
+    item: Array  # by row, as are the next four
     votes: Array
-    probe: Array
     bought: Array
     keys: Array
     chosen: Array
+    shortlist: Array  # the rows, and then the items, of which the candidates are chosen
     used: Array  # one number: the rows in use
     peaks: (
         Array  # by column of `votes`, the largest outside the profile; then the lengths of the damped votes
@@ -132,15 +134,16 @@ class Scratch(NamedTuple):
 
 def new_scratch(ranks: Array, items: int, contexts: int) -> Scratch:
     """Memory is taken only for the rows that questions reach."""
-    rows = items + 1
+    rows = items + 2
+    lines = np.zeros(16 * (rows + 1), np.float32)
     return Scratch(
         row=np.zeros(rows, np.uint32),
         item=np.zeros(rows, np.uint32),
-        votes=np.zeros((rows, len(VOTES))),
-        probe=np.zeros((rows, 4)),
+        votes=lines[-lines.ctypes.data % 64 // 4 :][: 16 * rows].reshape(rows, 16),
         bought=np.zeros((rows, len(BOUGHT))),
-        keys=np.zeros((3, rows)),
+        keys=np.zeros((4, rows)),
         chosen=np.zeros(rows, bool),
+        shortlist=np.zeros((2, SHORTLIST), np.uint32),
         used=np.ones(1, np.int64),
         peaks=np.zeros(len(VOTES) + 2),
         context=np.zeros(contexts),

@@ -8,12 +8,12 @@ import numpy as np
 
 from streamcf.events.kinds import DAY, SECOND
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.jit import Direct, njit_noalloc
+from streamcf.kernels.jit import Direct, njit_noalloc, prefetch
 from streamcf.model.demand import HALF_LIVES, PLACES, REPEATS, STRENGTH, USERS
 from streamcf.model.demand_estimate import DemandEstimate, read_levels
 from streamcf.ranking import inputs
 from streamcf.ranking.inputs import COUNT, START, Evidence, Scratch
-from streamcf.ranking.voting import ABSENCE, damping, per_user
+from streamcf.ranking.voting import ABSENCE, fetch_list, per_user
 
 _VOTES = (
     *("similar/long", "similar/last", "near/long", "near/recent", "near/last", "next/recent", "next/last"),
@@ -85,7 +85,7 @@ def _fill_traits(evidence: Evidence, item: int, traits: Array) -> None:
     near, squares, total = evidence.near, 0.0, 0.0
     for entry in range(near.span[item, START], near.span[item, START] + near.span[item, COUNT]):
         weight = np.float64(near.values[entry, 0])
-        squares += weight * weight * damping(evidence.demand, near.item[entry])
+        squares += weight * weight * evidence.demand.damping[near.item[entry]]
         total += weight
     scale = per_user(evidence.demand, item)
     traits[13] = np.log(scale * np.sqrt(squares) + 0.01) + 3
@@ -96,29 +96,29 @@ def _fill_traits(evidence: Evidence, item: int, traits: Array) -> None:
 
 @njit_noalloc
 def _log1p(value: float) -> float:
-    return np.log(1 + value) if value > 0 else 0.0
+    return np.float64(np.log(np.float32(1 + value))) if value > 0 else 0.0
 
 
 @njit_noalloc
 def _fill_reverse(evidence: Evidence, item: int, scratch: Scratch, signals: Array) -> None:
     """The weight of the item's own near list on the profile, and its cosine with the profile's votes."""
-    near, probe = evidence.near, scratch.probe
+    near, votes = evidence.near, scratch.votes
     start = near.span[item, START]
     items, sums = near.item[start : start + near.span[item, COUNT]], near.values[start:]
     held_long = held_last = shared_long = shared_last = 0.0
     for entry in range(len(items)):
-        row, weight = scratch.row[items[entry]], sums[entry, 0]
-        held_long += weight * probe[row, inputs.HELD_LONG]
-        held_last += weight * probe[row, inputs.HELD_LAST]
-        shared_long += weight * probe[row, inputs.DAMPED_LONG]
-        shared_last += weight * probe[row, inputs.DAMPED_LAST]
+        row, weight = scratch.row[items[entry]], np.float64(sums[entry, 0])
+        held_long += weight * votes[row, inputs.HELD_LONG]
+        held_last += weight * votes[row, inputs.HELD_LAST]
+        shared_long += weight * votes[row, inputs.DAMPED_LONG]
+        shared_last += weight * votes[row, inputs.DAMPED_LAST]
     scale, length = 1_000 * per_user(evidence.demand, item), scratch.traits[item, _LENGTH]
     signals[0] = _log1p(scale * held_long) / 2
     signals[1] = _log1p(scale * held_last) / 2
     signals[2] = _log1p(20 * shared_long / (length * scratch.peaks[-2]))
     signals[3] = _log1p(20 * shared_last / (length * scratch.peaks[-1]))
-    signals[4] = _log1p(100 * probe[scratch.row[item], inputs.HELD_LONG])
-    signals[5] = _log1p(100 * probe[scratch.row[item], inputs.HELD_LAST])
+    signals[4] = _log1p(100 * votes[scratch.row[item], inputs.HELD_LONG])
+    signals[5] = _log1p(100 * votes[scratch.row[item], inputs.HELD_LAST])
 
 
 @njit_noalloc
@@ -153,6 +153,16 @@ def _absence_level(scratch: Scratch) -> int:
 
 
 @njit_noalloc
+def _look_ahead(evidence: Evidence, items: Array, place: int, scratch: Scratch) -> None:
+    if place + 2 < len(items):
+        prefetch(evidence.near.span, items[place + 2] * evidence.near.span.shape[1])
+        prefetch(evidence.demand.table, items[place + 2] * evidence.demand.table.shape[1])
+        for column in range(0, inputs.TRAIT_COLUMNS, 8):
+            prefetch(scratch.traits, items[place + 2] * inputs.TRAIT_COLUMNS + column)
+        fetch_list(evidence.near, items[place + 1])
+
+
+@njit_noalloc
 def _fill(evidence: Evidence, item: int, level: int, scratch: Scratch, signals: Array) -> None:
     row, traits = scratch.row[item], scratch.traits[item]
     if traits[_STAMP] != evidence.stamp:
@@ -174,6 +184,7 @@ def fill_signals(evidence: Evidence, items: Array, scratch: Scratch, table: Arra
     """A row of `SIGNALS` for each item, once the votes are added. It reads the items' own near lists."""
     level = _absence_level(scratch)
     for place, item in enumerate(items):
+        _look_ahead(evidence, items, place, scratch)
         _fill(evidence, item, level, scratch, table[place])
 
 
@@ -188,6 +199,7 @@ def score(
         for signal in range(len(blended)):
             blended[signal] += amount * weights[context, signal]
     for place, item in enumerate(items):
+        _look_ahead(evidence, items, place, scratch)
         _fill(evidence, item, level, scratch, signals)
         logit = 0.0
         for signal in range(len(blended)):

@@ -28,6 +28,7 @@ ALWAYS, ABSENCE, LENGTH, MAINSTREAM = range(len(CONTEXTS))
 MOST_VOTERS = 80  # the latest items; all items of the basket at which this number is reached vote
 _BACKGROUND = 0.9  # this much of a full list's least weight is what a popular item has with anything
 FEW_USERS = 2.0
+NO_PEAK = 2.0**-100  # the peak of a column without votes
 
 
 @njit_noalloc
@@ -40,15 +41,19 @@ def total_of(values: Array) -> float:
 
 
 @njit_noalloc
+def _touch(rows: Array, items: Array, item: int, used: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The item's row, which it gets now if it has none, and the rows in use. It does not branch."""
+    row = np.uint64(rows[item])
+    new = np.uint64(row == 0)
+    items[used] = item
+    row += new * used
+    rows[item] = row
+    return row, used + new
+
+
+@njit_noalloc
 def row_of(scratch: Scratch, item: int) -> np.uint64:
-    """The item's row, which it gets now if it has none."""
-    row = np.uint64(scratch.row[item])
-    fresh = np.uint64(scratch.used[0])
-    new = row == 0
-    row = fresh if new else row
-    scratch.item[row] = item
-    scratch.row[item] = row
-    scratch.used[0] += new
+    row, scratch.used[0] = _touch(scratch.row, scratch.item, item, np.uint64(scratch.used[0]))
     return row
 
 
@@ -57,8 +62,10 @@ def _clear(scratch: Scratch) -> None:
     for row in range(1, scratch.used[0]):
         scratch.row[scratch.item[row]] = 0
     used = scratch.used[0]
-    scratch.votes[:used] = 0.0
-    scratch.probe[:used] = 0.0
+    cells = scratch.votes[:used]
+    for row in range(used):
+        for column in range(16):
+            cells[row, column] = 0.0
     scratch.chosen[:used] = False
     if scratch.bought[0, inputs.SINCE_LAST]:  # row 0 notes whether the others were used
         scratch.bought[:used] = 0.0
@@ -82,10 +89,10 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
         votes = len(order) - end < MOST_VOTERS
         last = (1 + later) ** -2.5 if votes and (end == len(order) or len(cart) == 0) else 0.0
         for place in order[begin:end]:
-            item, value = profile.item[place], max(profile.value[place], 1e-100)
+            item, value = profile.item[place], max(profile.value[place], 1e-30)
             row = row_of(scratch, item)
-            scratch.probe[row, inputs.HELD_LONG] = value / (1 + later / 100)
-            held += scratch.probe[row, inputs.HELD_LONG]
+            scratch.votes[row, inputs.HELD_LONG] = value / (1 + later / 100)
+            held += scratch.votes[row, inputs.HELD_LONG]
             if votes:
                 voters.item[count] = item
                 voters.weight[count, LONG] = value / (1 + later / 30)
@@ -94,14 +101,14 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
                 count += 1
         end = begin
     for each in range(1, scratch.used[0]):
-        scratch.probe[each, inputs.HELD_LONG] /= held
+        scratch.votes[each, inputs.HELD_LONG] /= held
     for weighting in range(len(inputs.WEIGHTINGS)):
         total = total_of(voters.weight[:count, weighting])
         for voter in range(count):
             voters.weight[voter, weighting] /= total
     mainstream = 0.0
     for voter in range(count):
-        scratch.probe[scratch.row[voters.item[voter]], inputs.HELD_LAST] = voters.weight[voter, LAST]
+        scratch.votes[scratch.row[voters.item[voter]], inputs.HELD_LAST] = voters.weight[voter, LAST]
         mainstream += voters.weight[voter, RECENT] * np.log1p(demand.users[voters.item[voter]])
     before_cart = len(order) - len(cart)
     absence = max(now - times[order[before_cart - 1]], 0.0) if before_cart else 0.0
@@ -113,13 +120,19 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
 
 
 @njit_noalloc
+def fetch_list(lists: Lists, item: int) -> None:
+    """Start loading a list into the processor's cache."""
+    start = lists.span[item, START]
+    for entry in range(start, start + min(lists.span[item, COUNT], 128), 8):
+        prefetch(lists.item, entry)
+        prefetch(lists.values, entry * lists.values.ndim)
+
+
+@njit_noalloc
 def _look_ahead(lists: Lists, scratch: Scratch, voter: int, count: int) -> None:
     if voter + 2 < count:
         prefetch(lists.span, scratch.voters.item[voter + 2] * lists.span.shape[1])
-        start = lists.span[scratch.voters.item[voter + 1], START]
-        for entry in range(start, start + min(lists.span[scratch.voters.item[voter + 1], COUNT], 128), 8):
-            prefetch(lists.item, entry)
-            prefetch(lists.values, entry * lists.values.ndim)
+        fetch_list(lists, scratch.voters.item[voter + 1])
 
 
 @njit_noalloc
@@ -133,17 +146,20 @@ def _background(weights: Array, full: int) -> float:
 @njit_noalloc
 def _add_weights(lists: Lists, full: int, column: int, count: int, scratch: Scratch) -> None:
     """Add the long weighting to one column of the votes, and the last to the next column."""
-    voters, votes = scratch.voters, scratch.votes
+    voters, votes, used = scratch.voters, scratch.votes, np.uint64(scratch.used[0])
     for voter in range(count if len(lists.span) else 0):
         _look_ahead(lists, scratch, voter, count)
         start = lists.span[voters.item[voter], START]
         end = start + lists.span[voters.item[voter], COUNT]
         items, weights = lists.item[start:end], lists.values[start:end]
-        floor, long, last = _background(weights, full), voters.weight[voter, LONG], voters.weight[voter, LAST]
+        floor = _background(weights, full)
+        long, last = np.float32(voters.weight[voter, LONG]), np.float32(voters.weight[voter, LAST])
         for entry in range(len(items)):
-            row = row_of(scratch, items[entry])
-            votes[row, np.uint64(column)] += long * (weights[entry] - floor)
-            votes[row, np.uint64(column + 1)] += last * (weights[entry] - floor)
+            row, used = _touch(scratch.row, scratch.item, items[entry], used)
+            weight = np.float32(weights[entry] - floor)
+            votes[row, np.uint64(column)] += long * weight
+            votes[row, np.uint64(column + 1)] += last * weight
+    scratch.used[0] = used
 
 
 @njit_noalloc
@@ -155,17 +171,19 @@ def per_user(demand: DemandEstimate, item: int) -> float:
 @njit_noalloc
 def _add_baskets(evidence: Evidence, orders: bool, count: int, scratch: Scratch) -> None:
     lists, voters, votes = evidence.orders if orders else evidence.near, scratch.voters, scratch.votes
+    used = np.uint64(scratch.used[0])
     for voter in range(count if len(lists.span) else 0):
         _look_ahead(lists, scratch, voter, count)
         start = lists.span[voters.item[voter], START]
         end = start + lists.span[voters.item[voter], COUNT]
         items, sums = lists.item[start:end], lists.values[start:end]
         scale = per_user(evidence.demand, voters.item[voter])
-        long = scale * voters.weight[voter, LONG]
-        recent = scale * voters.weight[voter, RECENT]
-        last = scale * voters.weight[voter, LAST]
+        long = np.float32(scale * voters.weight[voter, LONG])
+        recent = np.float32(scale * voters.weight[voter, RECENT])
+        last = np.float32(scale * voters.weight[voter, LAST])
         for entry in range(len(items)):
-            row, first, second = row_of(scratch, items[entry]), sums[entry, 0], sums[entry, 1]
+            row, used = _touch(scratch.row, scratch.item, items[entry], used)
+            first, second = sums[entry, 0], sums[entry, 1]
             if orders:
                 votes[row, inputs.ORDER_LONG] += long * first
                 votes[row, inputs.ORDER_LAST] += last * first
@@ -176,6 +194,7 @@ def _add_baskets(evidence: Evidence, orders: bool, count: int, scratch: Scratch)
                 votes[row, inputs.NEAR_LAST] += last * first
                 votes[row, inputs.NEXT_RECENT] += recent * second
                 votes[row, inputs.NEXT_LAST] += last * second
+    scratch.used[0] = used
 
 
 @njit_noalloc
@@ -200,31 +219,35 @@ def _add_purchases(purchases: Purchases, now: float, scratch: Scratch) -> None:
 
 
 @njit_noalloc
-def damping(demand: DemandEstimate, item: int) -> float:
-    """It keeps bestsellers, which are near everything, from making all lists look alike."""
-    return 1 / np.sqrt(demand.users[item] + FEW_USERS)  # type: ignore[no-any-return]
+def _find_peaks(votes: Array, peaks: Array) -> None:
+    """Four columns at a time, so that the running maxima stay in registers."""
+    for first in range(0, len(inputs.VOTES), 4):
+        a = b = c = d = np.float32(NO_PEAK)
+        for row in range(len(votes)):
+            a = max(a, votes[row, np.uint64(first)])
+            b = max(b, votes[row, np.uint64(first + 1)])
+            c = max(c, votes[row, np.uint64(first + 2)])
+            d = max(d, votes[row, np.uint64(first + 3)])
+        peaks[first], peaks[first + 1], peaks[first + 2], peaks[first + 3] = a, b, c, d
 
 
 @njit_noalloc
 def add_votes(evidence: Evidence, purchases: Purchases, now: float, count: int, scratch: Scratch) -> None:
     """Sum the lists of the `count` voters, and the user's own purchases."""
     held = scratch.used[0]
+    _add_baskets(evidence, False, count, scratch)
+    votes, items, peaks = scratch.votes[held : scratch.used[0]], scratch.item[held:], scratch.peaks
+    long = last = 1e-60
+    for row in range(len(votes)):
+        damping = evidence.demand.damping[items[row]]
+        votes[row, inputs.DAMPED_LONG] = damping * votes[row, inputs.NEAR_LONG]
+        votes[row, inputs.DAMPED_LAST] = damping * votes[row, inputs.NEAR_LAST]
+        long += np.float64(votes[row, inputs.DAMPED_LONG]) * votes[row, inputs.NEAR_LONG]
+        last += np.float64(votes[row, inputs.DAMPED_LAST]) * votes[row, inputs.NEAR_LAST]
     _add_weights(evidence.similar, evidence.full, inputs.SIMILAR_LONG, count, scratch)
     _add_weights(evidence.text, 0, inputs.TEXT_LONG, count, scratch)
-    _add_baskets(evidence, False, count, scratch)
     _add_baskets(evidence, True, count, scratch)
-    votes, probe, peaks = scratch.votes, scratch.probe, scratch.peaks
-    peaks[:] = 1e-30
-    long = last = 1e-30
-    for row in range(held, scratch.used[0]):
-        for column in range(len(inputs.VOTES)):
-            peaks[column] = max(peaks[column], votes[row, column])
-        if votes[row, inputs.NEAR_LONG] > 0:
-            damp = damping(evidence.demand, scratch.item[row])
-            probe[row, inputs.DAMPED_LONG] = damp * votes[row, inputs.NEAR_LONG]
-            probe[row, inputs.DAMPED_LAST] = damp * votes[row, inputs.NEAR_LAST]
-            long += probe[row, inputs.DAMPED_LONG] * votes[row, inputs.NEAR_LONG]
-            last += probe[row, inputs.DAMPED_LAST] * votes[row, inputs.NEAR_LAST]
+    _find_peaks(scratch.votes[held : scratch.used[0]], peaks)
     peaks[-2] = np.sqrt(long)
     peaks[-1] = np.sqrt(last)
     _add_purchases(purchases, now, scratch)

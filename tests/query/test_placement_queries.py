@@ -1,5 +1,6 @@
 """Bought together, the cart, buy again, re-ranking, recently viewed, bestsellers and the audience."""
 
+import json
 import random
 from collections import Counter
 
@@ -11,7 +12,7 @@ from streamcf.errors import InputError
 from streamcf.store import item_users
 
 import brute
-from streams import MIX, START, bought, check_along_the_way, random_events
+from streams import MIX, START, bought, check_along_the_way, random_events, run
 
 DAY = 86_400
 
@@ -161,3 +162,39 @@ def test_a_forgotten_user_leaves_the_audience_and_its_index(tmp_path):
         engine.refresh()
         assert shop.audience("y") == []
         assert trace not in b"".join(value for _, value in shop._view.scan(b"l/users"))
+
+
+@pytest.mark.parametrize(
+    ("command", "first"),
+    [
+        ("bought-together teacup", "saucer"),
+        ("buy-again ann", "oil"),
+        ("recently-viewed --user bob", "doormat"),
+        ("rank doormat oil --user ann", "oil"),
+        ("bestsellers --days 2 --exclude saucer", "teacup"),
+        ("audience teapot", "t10"),
+    ],
+)
+def test_each_query_is_a_command(store, command, first):
+    assert first in json.loads(run(*command.split(), "--store", store, "--json"))[0].values()
+    assert first in run(*command.split(), "--store", store)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "row"),
+    [
+        ("bought-together --item teacup", '"teacup",1,"saucer"'),
+        ("buy-again", '"ann",1,"oil"'),
+        ("recently-viewed", '"bob",1,"doormat"'),
+        ("rank --item doormat --item oil --user ann", '"ann",1,"oil"'),
+        ("bestsellers --days 2", '1,"saucer",,12'),
+        ("audience --item teapot", '"teapot",1,"t10"'),
+        ("recommendations --guests", '"order:3",1,'),
+    ],
+)
+def test_each_query_can_be_exported_and_guests_only_when_asked(store, tmp_path, arguments, row):
+    what, *options = arguments.split()
+    run("export", what, tmp_path / "out.csv", *options, "--store", store)
+    written = (tmp_path / "out.csv").read_text()
+    assert f"\n{row}" in written
+    assert ("order:" in written) == ("--guests" in options)
