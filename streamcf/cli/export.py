@@ -85,4 +85,4 @@ def _table(
 
 
 def _progress(subjects: Iterable[str]) -> Iterable[str]:
-    return tqdm(subjects, disable=None, delay=1, leave=False)
+    yield from tqdm(subjects, disable=None, delay=1, leave=False)

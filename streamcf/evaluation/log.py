@@ -1,5 +1,6 @@
 """The events under evaluation, in the order in which the engine will learn them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from streamcf.events import kinds
 from streamcf.events.batch import Batch, Ids
 from streamcf.events.identity import hash_names, mix
 from streamcf.kernels.arrays import Array, offsets
+from streamcf.ledger.catalogue import Entry, newer_statements, statements_of
+from streamcf.ledger.products import linked_ids, products_in
 
 _COLUMNS = ("kind", "value", "time", "timed", "key", "named", "offset")
 
@@ -33,7 +36,7 @@ class EventLog:
             events.details[row] = {name: x for name, x in events.details[row].items() if name != "available"}
         events.time[(events.kind == kinds.ITEM) & ~events.timed] = events.time.min() - 1
         order = np.argsort(events.time, kind="stable")
-        return cls(events.take(order[_first_copies(events)[order]]))
+        return cls(_by_product(events.take(order[_first_copies(events)[order]])))
 
     def __len__(self) -> int:
         return len(self.events)
@@ -136,6 +139,22 @@ def _united(columns: list[Ids]) -> Ids:
     code_of = {name: code for code, name in enumerate(names)}
     recoded = [np.array([code_of[name] for name in each.names], np.int32)[each.codes] for each in columns]
     return Ids(np.concatenate(recoded), names)
+
+
+def _by_product(events: Batch) -> Batch:
+    """Answers name products, so an event on a variant or an alias is judged as one on its product."""
+    described = np.flatnonzero(events.kind == kinds.ITEM).tolist()
+    if not any(events.details[row].get("group") or events.details[row].get("aliases") for row in described):
+        return events
+    names, entries = events.item.names, defaultdict[str, Entry](dict)
+    for row in described:
+        entry = entries[names[events.item.codes[row]]]
+        entry.update(newer_statements(entry, statements_of(events.details[row], int(events.time[row]), 0, 0)))
+    entries |= {item: entries.get(item, {}) for entry in entries.values() for item in linked_ids(entry)}
+    product_of = {item: product.item for product in products_in(entries) for item in product.stands_for}
+    codes = events.item.codes + len(names) * kinds.IS_INTERACTION[events.kind]
+    events.item = _united([Ids(codes, names + [product_of.get(name, name) for name in names])])
+    return events
 
 
 def _first_copies(events: Batch) -> Array:

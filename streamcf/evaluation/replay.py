@@ -84,8 +84,8 @@ class Replay:
         return answers
 
     def _coded(self, results: list[Result]) -> Array:
-        """A product that only its variants' events name has no code."""
-        return np.array([self._codes.get(result.item, -1) for result in results], np.int64)
+        """An id that only a link in the catalogue names has no code, and is left out."""
+        return np.array([self._codes[each.item] for each in results if each.item in self._codes], np.int64)
 
     def predict(self, cases: RatingCases, predictors: Sequence[str]) -> dict[str, Array]:
         predictions = {predictor: np.zeros(len(cases.rows)) for predictor in predictors}

@@ -31,7 +31,8 @@ def orders_of(histories: Histories, products: Array = NO_PRODUCTS) -> Orders:
     item = products_of(rows["item"], products)
     if (kind == kinds.RETURN).any():
         kept = kept_quantities(rows, np.unique(user << 32 | item, return_inverse=True)[1])
-    lines = np.flatnonzero((kind == kinds.PURCHASE) & (kept > 1e-12 * rows["value"]))
+    lines = np.flatnonzero(kind == kinds.PURCHASE)
+    lines = lines[kept[lines] > 1e-12 * rows["value"][lines]]
     user, stated, reference = user[lines], rows["time"][lines], rows["reference"][lines].astype(np.int64)
     name = np.where(reference != 0, reference, stated)
     runs = np.flatnonzero(np.append(True, (name[1:] != name[:-1]) | (user[1:] != user[:-1]))[: len(lines)])

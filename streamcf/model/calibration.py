@@ -38,11 +38,14 @@ class Calibration:
 
 
 def _sample(ratings: Vectors, ranks: Array) -> Array:
-    """A mask by lot. A rating's lot depends on its user's ratings alone: on no number, time or secret."""
+    """Choose the held-out ratings by a hash of the user's ratings, so that every rebuild chooses the same.
+
+    A seeded generator would not do, as its draws would follow the numbering of users and items.
+    """
     rated = np.bincount(ranks[ratings.item], minlength=len(ranks)) > 0
-    marks = mix(np.cumsum(rated)[ranks[ratings.item]], ratings.value + 0.0)
-    lots = mix(marks, np.repeat(np.add.reduceat(marks, ratings.bounds[:-1]), np.diff(ratings.bounds)))
-    held: Array = lots < 2.0**64 * min(_HELD_SHARE, _MOST_HELD / max(len(lots), 1))
+    hashes = mix(np.cumsum(rated)[ranks[ratings.item]], ratings.value + 0.0)
+    draws = mix(hashes, np.repeat(np.add.reduceat(hashes, ratings.bounds[:-1]), np.diff(ratings.bounds)))
+    held: Array = draws < 2.0**64 * min(_HELD_SHARE, _MOST_HELD / max(len(draws), 1))
     return held
 
 

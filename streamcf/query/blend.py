@@ -102,7 +102,7 @@ class Blend:
         """Whether anything in the profile speaks for each item."""
         voted = np.empty(len(items), bool)
         MARK_VOTED.call(np.array(items, np.uint32), self._scratch, voted)
-        return voted.tolist()  # type: ignore[no-any-return]
+        return voted.tolist()
 
     def reasons(self, items: list[int], scores: list[float]) -> list[tuple[Array, Array]]:
         """Each score, shared among the profile's items in proportion to their votes for it."""

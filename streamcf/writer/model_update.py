@@ -75,6 +75,11 @@ class ModelUpdater:
         self._population = Population(config.events)
         self._weights = UserWeights(self.models.values())
         self._basis: _Basis | None = None
+        # What `update` leaves for `publish`.
+        self._began = 0.0
+        self._overview = layout.Overview()
+        self._fed: dict[str, Model] = {}  # the models that have any data
+        self._in_demand: Array = np.zeros(0, np.int64)  # the items whose demand has changed
         self._latest_now = 0  # the furthest that the clock has been since demand was last summed afresh
 
     @property

@@ -169,3 +169,33 @@ def test_a_catalogue_without_times_does_not_hide_what_is_sold_out_today():
 def test_what_cannot_be_evaluated_is_explained(events, models, message):
     with pytest.raises(InputError, match=message):
         evaluate(log_of(events), models=models)
+
+
+def test_events_on_variants_are_judged_as_their_products():
+    events = aisles()
+    sized = [event | {"item": f"{event['item']}/{number % 3}"} for number, event in enumerate(events)]
+    variants = {event["item"] for event in sized}
+    sized += [{"type": "item", "item": item, "group": item[:-2]} for item in variants]
+    plain, grouped = (evaluate(log_of(each)).ranking["activity"].ndcg.value for each in (events, sized))
+    assert grouped == pytest.approx(plain) and plain > 0.3
+
+
+def test_the_questions_about_orders_are_reported_beside_their_own_rules():
+    """Every user always orders the same three items, so their own list is perfect and trending is not."""
+    events = [
+        each
+        for number in range(300)
+        for each in bought(
+            number % 30, *(f"i{number % 30}-{n}" for n in range(3)), time=START + number * 3600
+        )
+    ]
+    events += bought(0, "new", time=START + 299 * 3600)
+    orders = evaluate(log_of(events)).orders
+    for question, rule in (
+        ("next order", "(own most bought)"),
+        ("cart", "(own recent)"),
+        ("bought together", "(same-order counts)"),
+    ):
+        ndcg = {name: each.value for name, each in orders[question].ndcg.items()}
+        assert ndcg["activity"] == ndcg[rule] == pytest.approx(1)
+        assert ndcg["(trending orders)"] < 0.3

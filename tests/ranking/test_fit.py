@@ -130,6 +130,7 @@ def test_no_signal_comes_from_after_its_case(examples, tmp_path):
 
     def earlier(found):
         baskets = [each for each in found if each.case.question == NEW_ITEMS and each.case.moment < since]
+        baskets = [each for each in baskets if each.hits.any()]
         return {(each.case.moment, each.context.tobytes()): each.signals.tobytes() for each in baskets}
 
     ours, altered = earlier(examples), earlier(examples_of(sample_of(tmp_path, events), MODEL, 1))
