@@ -17,8 +17,8 @@ from streamcf.store.records import Records
 def copy_all(source: Records, target: Path) -> None:
     """A copy of one commit, of the present format."""
     with closing(Database(target, None, create=True)) as database:
-        _copy(source, database, [b""])
         database.head = replace(source.head)
+        _copy(source, database, [b""])
         _finish(source, database)
 
 
@@ -61,5 +61,4 @@ def _finish(source: Records, target: Database) -> None:
     batch, payloads = Changeset(), Payloads(target.path)
     for serial, rejection in source.rejections().items():
         payloads.put(batch, serial, rejection)
-    target.forget_changes(batch)
     target.commit(batch)

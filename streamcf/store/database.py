@@ -1,7 +1,8 @@
 """Writing one generation's RocksDB, one atomic and durable commit at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -10,11 +11,10 @@ from rocksdict import BottommostLevelCompaction, CompactOptions, IngestExternalF
 
 from streamcf.kernels.arrays import Array
 from streamcf.store import layout
-from streamcf.store.changeset import Changeset
-from streamcf.store.folder import write_error
+from streamcf.store.changeset import TABLE_SUFFIX, Changeset
 from streamcf.store.mark import WriterMark
 from streamcf.store.records import Records
-from streamcf.store.rocks import damage_error, open_to_write
+from streamcf.store.rocks import open_to_write, writing
 
 _LOG_LIMIT = 24 * 2**20  # what a reader replays when it opens
 _ENTRY_COST = 4096  # what one more journal entry costs a new reader, in bytes' worth
@@ -27,9 +27,8 @@ class Database(Records):
     def __init__(self, path: Path, mark: WriterMark | None, create: bool = False) -> None:
         self.path, self.mark = path, mark
         self._logged = 0
-        self._incoming = path / "incoming.table"
         with self._writing(), self._moving_data():
-            self._incoming.unlink(missing_ok=True)
+            self._drop_incoming()
             super().__init__(open_to_write(path, create), path)
             self.announce()
 
@@ -46,10 +45,13 @@ class Database(Records):
             changed = b"".join(users.tobytes() for users in batch.changed_users)
             batch.put(layout.numbered(layout.CHANGES, head.commit), changed)
         batch.delete(layout.numbered(layout.CHANGES, max(head.commit - layout.CHANGES_KEPT, 0)))
+        for first, end in batch.ranges:
+            for key in takewhile(end.__gt__, self.rocks.keys(from_key=first)):
+                batch.delete(key)
         head.bytes_written += batch.size
         batch.put(layout.HEAD, msgspec.msgpack.encode(head))
-        if batch.size > _LOG_LIMIT // 8 and not batch.ranges:
-            self._add_table(batch)
+        if batch.tables or batch.size > _LOG_LIMIT // 8:
+            self._add_tables(batch)
         else:
             with self._writing():
                 self.rocks.write(batch.as_batch())
@@ -59,21 +61,23 @@ class Database(Records):
         if self._logged > _LOG_LIMIT:
             self.flush()
 
-    def forget_changes(self, batch: Changeset) -> None:
-        """Drop the record of which users each commit changed, as a copy must, whose commits are its own."""
-        batch.delete_range(layout.CHANGES, layout.prefix_end(layout.CHANGES))
-
-    def _add_table(self, batch: Changeset) -> None:
-        """A large commit goes straight into a table: a third of the work of log, memory and flush."""
+    def _add_tables(self, batch: Changeset) -> None:
+        """A large commit goes straight into tables: a third of the work of log, memory and flush."""
         options = IngestExternalFileOptions()
         options.set_move_files(True)
-        self.flush()
-        with self._writing(), self._moving_data():
-            try:
-                batch.write_table(self._incoming)
-                self.rocks.ingest_external_file([str(self._incoming)], options)
-            finally:
-                self._incoming.unlink(missing_ok=True)
+        try:
+            batch.write_table(self.path)
+            self.flush()
+            with self._writing(), self._moving_data():
+                self.rocks.ingest_external_file(list(map(str, batch.tables)), options)
+        finally:
+            for table in batch.tables:
+                table.unlink(missing_ok=True)
+
+    def _drop_incoming(self) -> None:
+        """Delete the tables of commits that were never made."""
+        for table in self.path.glob(f"*{TABLE_SUFFIX}"):
+            table.unlink()
 
     def flush(self) -> None:
         with self._writing(), self._moving_data():
@@ -129,6 +133,7 @@ class Database(Records):
     def close(self) -> None:
         # Every commit is durable already; closing only tries to flush, which a full disk refuses.
         with self._moving_data(), suppress(Exception):
+            self._drop_incoming()
             self.rocks.close()
 
     @contextmanager
@@ -141,13 +146,5 @@ class Database(Records):
             if self.mark:
                 self.mark.next_epoch()
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if type(error) is Exception or isinstance(error, OSError):  # rocksdict raises bare exceptions
-                if "Corruption" in str(error):
-                    raise damage_error(self.path.parent.parent, str(error)) from error
-                raise write_error(self.path.parent.parent, error) from error
-            raise
+    def _writing(self) -> AbstractContextManager[None]:
+        return writing(self.path.parent.parent)

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,7 @@ from rocksdict import (
 )
 
 from streamcf.errors import StoreDamaged, StoreError
+from streamcf.store.folder import write_error
 
 _BINDING_FILE = "rocksdict-config.json"
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # which a full disk leaves usable
@@ -102,11 +104,18 @@ def read_error(store: Path, error: Exception) -> StoreError:
     return StoreError(f"cannot read the store at {store}: {error}")
 
 
+def _write_error(store: Path, error: Exception) -> StoreError:
+    return damage_error(store, str(error)) if "Corruption" in str(error) else write_error(store, error)
+
+
 @contextmanager
-def reading(store: Path) -> Iterator[None]:
+def _reported_by(explain: Callable[[Path, Exception], StoreError], store: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         if type(error) is Exception or isinstance(error, OSError):  # rocksdict raises bare exceptions
-            raise read_error(store, error) from error
+            raise explain(store, error) from error
         raise
+
+
+reading, writing = partial(_reported_by, read_error), partial(_reported_by, _write_error)

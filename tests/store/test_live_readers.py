@@ -9,6 +9,7 @@ import pytest
 from streamcf import Engine, Recommender
 from streamcf.admin.backup import backup
 from streamcf.store import database
+from streamcf.store.changeset import Changeset
 
 from streams import START, bought
 
@@ -142,3 +143,17 @@ def test_a_query_loads_neither_kafka_nor_scipy_nor_a_table_library(tmp_path):
             [sys.executable, "-c", script, os.fspath(tmp_path)], text=True
         ).split()
     assert not {"kafka", "scipy.linalg", "scipy.sparse", "pyarrow", "pandas", "sklearn"} & set(loaded)
+
+
+def test_a_commit_in_several_tables_lands_whole_and_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamcf.store.changeset._MOST_HELD", 10)
+    with Engine(tmp_path) as engine:
+        live = engine._writer.live
+        batch = Changeset(live.database.path)
+        for key, value in ((b"z1", b"first"), (b"z2", b"doomed"), (b"z1", b"second"), (b"z3", b"the third")):
+            batch.put(key, value * 3)
+        batch.delete(b"z2")
+        assert len(batch.tables) == 4 and live.database.get(b"z1") is None
+        with live.transaction(batch):
+            pass
+        assert dict(live.database.scan(b"z")) == {b"z1": b"second" * 3, b"z3": b"the third" * 3}
