@@ -134,16 +134,29 @@ class Cluster:
         offsets = summed_offsets(self.head("single").positions)
         self.wait("the replicas have settled", lambda: self.settled(offsets))
         counts, lists = contents(self.folder / "single")
-        expected = recommendations(self.folder / "single")
-        report = counts | {"lists": sum(map(bool, lists.values())), "recommendations": len(expected)}
+        report = counts | {"lists": sum(map(bool, lists.values()))}
         for name in self.urls:
-            (own_counts, own), found = contents(self.folder / name), recommendations(self.folder / name)
+            own_counts, own = contents(self.folder / name)
+            found, expected = self._recommendations_beside_single(name)
+            report["recommendations"] = len(expected)
             report[name] = {
                 "counts that differ": sum(own_counts[key] != count for key, count in counts.items()),
                 "lists that differ": differing(own, lists),
                 "recommendations that differ": differing(found, expected),
             }
         return report
+
+    def _recommendations_beside_single(self, name: str) -> tuple[dict, dict]:
+        """Fitted weights depend on when they were fitted, so the single process is given the replica's."""
+        rankers = None
+        while rankers != self.head(name).rankers:  # a builder may fit new ones meanwhile
+            rankers = self.head(name).rankers
+            found = recommendations(self.folder / name)
+        engine = Engine(self.folder / "single")
+        with engine._writer.live.transaction():
+            engine._writer.live.database.head.rankers = rankers
+        engine.close(settle=False)
+        return found, recommendations(self.folder / "single")
 
 
 def recommendations(store: Path) -> dict:

@@ -18,7 +18,7 @@ _providers: dict[bytes, "ClientCredentials"] = {}
 
 class _Grant(msgspec.Struct):
     access_token: str
-    expires_in: float | str = 60  # seconds; some endpoints send them as text
+    expires_in: float = 60  # seconds
 
 
 class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
@@ -41,7 +41,7 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
                     form["scope"] = config.oauth_scope
                 grant = ask(config, config.oauth_token_url, _Grant, self._login, _ADVICE, form)
                 self._token = grant.access_token
-                self._renew_at = now + _RENEW_AFTER * float(grant.expires_in)
+                self._renew_at = now + _RENEW_AFTER * grant.expires_in
             return self._token
 
     def extensions(self) -> dict[str, str]:

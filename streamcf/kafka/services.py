@@ -41,7 +41,8 @@ def ask(
         if config.ca_file:
             context.load_verify_locations(config.ca_file)
         with urlopen(request, timeout=config.timeout_seconds, context=context) as answer:
-            return msgspec.json.decode(answer.read(_MAX_ANSWER_BYTES), type=shape)
+            # Some token endpoints send numbers as text.
+            return msgspec.json.decode(answer.read(_MAX_ANSWER_BYTES), type=shape, strict=False)
     except HTTPError as error:
         error.close()
         problem = f"{url} answered with status {error.code}; check {advice}"
