@@ -52,7 +52,7 @@ def _querying(store, data: peers.Taken, sample: list[int]) -> dict[str, float]:
 def main(name: str = "Complete Journey", against: str = "peers") -> None:
     events = SETS[name]()
     with scratch() as store:
-        _writing(store, events[:30_000])  # loads the kernels
+        _writing(store, events[:20_000])  # loads the kernels
     with scratch() as store:
         seconds = _writing(store, events)
         data = peers.taken(events)

@@ -65,7 +65,9 @@ def aged(log: EventLog, cases: list[Case], start: int) -> dict[int, list[Case]]:
     by_age = {0: cases}
     for age in _AGES:
         if least <= age * kinds.SECOND <= most:
-            step = age * kinds.SECOND // 4  # cases share models, at the price of an eighth of the age
+            step = (
+                age * kinds.SECOND // 4
+            )  # rounding lets cases share a model, and moves an age by up to an eighth
             known = log.rows_before((moments - age * kinds.SECOND + step // 2) // step * step).tolist()
             by_age[age] = [case._replace(known=rows) for case, rows in zip(cases, known, strict=True)]
     return by_age

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from streamcf.evaluation.evaluate import Evaluation
 from streamcf.evaluation.metrics import Estimate
-from streamcf.evaluation.tables import Table, spell_age, summary, tables
+from streamcf.evaluation.tables import Table, format_age, summary, tables
 from streamcf.evaluation.verdict import is_baseline, verdicts, warnings
 from streamcf.kernels.arrays import Array
 
@@ -144,7 +144,7 @@ def _bars(estimates: Mapping[str, Estimate], title: str) -> Figure:
 def _age_plot(evaluation: Evaluation) -> Figure:
     figure = Figure((_PLOT_INCHES, 3.8), layout="constrained")
     axes = figure.subplots()
-    ages = [spell_age(each.age_seconds) for each in evaluation.freshness]
+    ages = [format_age(each.age_seconds) for each in evaluation.freshness]
     names = list(evaluation.freshness[0].ndcg)
     lines = []
     for name, colour in zip(names, _colours(names), strict=True):

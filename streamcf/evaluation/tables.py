@@ -43,7 +43,7 @@ def tables(evaluation: Evaluation) -> list[Table]:
         for name, each in evaluation.ranking.items()
     }
     ratings = {name: {"RMSE": each.rmse, "MAE": each.mae} for name, each in evaluation.ratings.items()}
-    ages = {spell_age(each.age_seconds): each.ndcg for each in evaluation.freshness}
+    ages = {format_age(each.age_seconds): each.ndcg for each in evaluation.freshness}
     orders = (
         (
             f"{_ORDER_TITLES[question]} ({each.cases:,} orders)",
@@ -69,7 +69,7 @@ def as_text(evaluation: Evaluation) -> str:
     return "\n".join(lines)
 
 
-def spell_age(seconds: int) -> str:
+def format_age(seconds: int) -> str:
     for unit, length in _UNITS:
         if seconds >= length:
             return f"{seconds // length} {unit}{'s' * (seconds >= 2 * length)}"
@@ -78,10 +78,10 @@ def spell_age(seconds: int) -> str:
 
 def _rows(corner: str, figures: Mapping[str, Mapping[str, Estimate]]) -> list[list[str]]:
     header = [corner, *next(iter(figures.values()))]
-    return [header, *([name, *map(_spell, row.values())] for name, row in figures.items())]
+    return [header, *([name, *map(_format_estimate, row.values())] for name, row in figures.items())]
 
 
-def _spell(estimate: Estimate) -> str:
+def _format_estimate(estimate: Estimate) -> str:
     value, low, high = estimate.value, estimate.low, estimate.high
     if low is None or high is None:
         return f"{value:.4f}"

@@ -73,7 +73,7 @@ class Compactor:
         if patch and is_pairwise(inputs.formula) and len(self._statistics.changed):
             cheaper = self._patching_costs()[dirty]
             patched = (cheaper < costs) & (factors <= former).all(axis=1) & (factors[:, 0] > 0)
-            patched &= ~self._flags[REWRITTEN, dirty]  # it has changed hands
+            patched &= ~self._flags[REWRITTEN, dirty]  # its shard has just been assigned or taken away
             costs[patched] = cheaper[patched]
         everything = np.flatnonzero(owned)
         carrying = _DIRTY_ENTRY_COST * self.lists.length.sum() * len(dirty) / max(len(owned), 1)
@@ -111,7 +111,7 @@ class Compactor:
         return costs
 
     def _lower_floors(self, items: Array, shrunk: Array) -> None:
-        """All that is outside these lists has `shrunk` with their row factors."""
+        """These lists' row factors have shrunk, and with them every weight outside the lists."""
         floors = self._floor_level[items]
         self._floor_level[items] = np.minimum(floors, np.ceil((floors + 0.5) * shrunk) + 1)
 

@@ -168,7 +168,7 @@ class Model:
             if self._scaled:
                 self.scale = population
             elif self.config.similarity == "lift" and population != self.extras.get("population"):
-                dirty = np.arange(items)  # a mix holds it in every entry
+                dirty = np.arange(items)  # with content mixed in, every entry depends on the population
             self.extras = self.extras | {"population": population}
         return dirty
 
@@ -177,7 +177,7 @@ class Model:
         self.row_factor, self.column_factor = grown(self.row_factor, items), grown(self.column_factor, items)
         figures = similarity.item_figures(self.config, self.statistics.sums[changed])
         means, factors = figures[:, similarity.MEAN], figures[:, similarity.ROW_FACTOR :]
-        if self.content:  # its lists hold whole weights, and items that have no mean
+        if self.content:  # its lists hold whole weights, and may name items that have no users and so no mean
             if self.config.similarity == "lift":
                 figures[:, similarity.ROW_FACTOR] *= self.extras.get("population", 0.0)
             means, factors = np.where(figures[:, similarity.USERS] > 0, means, np.nan), np.ones_like(factors)

@@ -61,7 +61,7 @@ def mark_partners(matrix: Matrix, users: Array, marks: Array) -> None:
 
 @njit_noalloc
 def list_partners(matrix: Matrix, changes: Changes, item: int, owned: Array, scratch: Scratch) -> int:
-    """List in `new_scratch.touched`, and mark as seen, the item's changed pairs that an owned list needs."""
+    """List in `scratch.touched`, and mark as seen, the item's changed pairs that an owned list needs."""
     found = 0
     for user in changes.user[changes.bounds[item] : changes.bounds[item + 1]]:
         for other in items_of(matrix, user):

@@ -122,7 +122,7 @@ def _fetch_vector(matrix: Matrix, user: int) -> None:
 
 @njit_noalloc
 def look_ahead(matrix: Matrix, due: Array, index: int) -> None:
-    """Vectors lie all over memory. `sum_row` fetches them ahead of time, and this a row's first ones."""
+    """Prefetch the first users of the next few rows. `sum_row` prefetches the later users of its own."""
     if index + 3 < len(due):
         prefetch(matrix.users, matrix.users_start[due[index + 3]])
         for user in users_of(matrix, due[index + 2])[:_HEADERS_AHEAD]:
@@ -153,7 +153,7 @@ def _add_positive(
 
 @njit_noalloc
 def sum_row(matrix: Matrix, item: int, width: int, sums: Array, scratch: Scratch, found: int) -> int:
-    """Add the item's pair sums to `sums`. Unless `found` is -1, extend `new_scratch.touched[:found]` too."""
+    """Add the item's pair sums to `sums`. Unless `found` is -1, extend `scratch.touched[:found]` too."""
     users, seen, touched = users_of(matrix, item), scratch.seen, scratch.touched
     for index, user in enumerate(users):
         if index + _HEADERS_AHEAD < len(users):

@@ -127,9 +127,9 @@ class Statistics:
             self._widen()
         shrunk = dirty[(self.sums[dirty][:, [WEIGHT, SQUARES]] < _SHRUNK * self._peaks[dirty]).any(axis=1)]
         # Called even for none, so that it is compiled at the first build and not in mid-stream.
-        room = new_scratch(self.items if len(shrunk) else 0, self.width, self._dtype)
+        scratch = new_scratch(self.items if len(shrunk) else 0, self.width, self._dtype)
         totals = sums.Totals(self.sums, self.work, self._dirty, self.kept, self.width)
-        sums.remove_residue(self.matrix, shrunk, totals, self._slot_item, room)
+        sums.remove_residue(self.matrix, shrunk, totals, self._slot_item, scratch)
         self._peaks[shrunk] = 0.0
         self._peaks[dirty] = np.maximum(self._peaks[dirty], self.sums[dirty][:, [WEIGHT, SQUARES]])
         self._dirty[:] = False
@@ -137,7 +137,7 @@ class Statistics:
         return dirty
 
     def plan(self, due: Array) -> None:
-        """Give slots to the due items whose rows cost more to sum than to read, the dearest first."""
+        """Give slots to the due items whose rows cost more to sum than to read, the costliest first."""
         wanting = due[(self.kept.slot[due] < 0) & (self.work[due] > self.items)]
         if len(wanting) == 0:
             return
@@ -166,11 +166,11 @@ class Statistics:
             self._make_slots()
 
     def _make_slots(self) -> None:
-        room = self.items + self.items // 8 + 16
-        slots = min(room, int(self._budget // (self._dtype.itemsize * room * self.width)))
+        capacity = self.items + self.items // 8 + 16
+        slots = min(capacity, int(self._budget // (self._dtype.itemsize * capacity * self.width)))
         self._slot_item = np.full(slots, -1)
         self.kept.slot[:] = -1
-        sums = np.empty((slots, room * self.width), self._dtype)  # untouched slots take no memory
+        sums = np.empty((slots, capacity * self.width), self._dtype)  # untouched slots take no memory
         self.kept = KeptRows(self.kept.slot, np.zeros(slots, bool), np.zeros(slots, np.int64), sums)
 
     def _move_users(self, moves: Array) -> None:

@@ -168,7 +168,7 @@ def _update_kept_rows(
 
 
 @njit_noalloc
-def _give_up_dear_rows(totals: Totals, change: Change, size: int, changes: int) -> None:
+def _drop_costly_rows(totals: Totals, change: Change, size: int, changes: int) -> None:
     """Stop updating the kept rows that it is cheaper by now to sum afresh."""
     kept, following = totals.kept, 0
     for a in range(size):
@@ -186,7 +186,7 @@ def replace_vectors(
 ) -> int:
     """Update all sums, and list in `moves` each (item, user, what became of it); gives how many."""
     for index, user in enumerate(users):
-        _give_up_dear_rows(totals, change, *_align(matrix, user, new, index, weights[index], change))
+        _drop_costly_rows(totals, change, *_align(matrix, user, new, index, weights[index], change))
     moved = 0
     for index, user in enumerate(users):
         was, now = matrix.weight[user], weights[index]

@@ -79,7 +79,7 @@ def entry_of(
 def fill_numerators(
     inputs: PairInputs, sums: Array, others: Array, item: int, flipped: bool, scratch: Scratch
 ) -> None:
-    """Put the numerators of a whole row in `new_scratch.weights`, in the order of `others`."""
+    """Put the numerators of a whole row in `scratch.weights`, in the order of `others`."""
     formula, result = inputs.formula, scratch.weights[: len(others)]
     if not formula.plain:
         for index in range(len(others)):

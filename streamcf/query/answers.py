@@ -147,7 +147,7 @@ def predict(snapshot: Snapshot, scorer: Scorer | Blend, profile: Profile, item: 
     result = Result(item, 0.0, "neighbors", [] if explain else None)
     if len(scores) and not np.isnan(scores[0]):
         if explain:
-            result.because = _spelled(snapshot, *scorer.reasons(profile, known.tolist())[0])
+            result.because = _as_reasons(snapshot, *scorer.reasons(profile, known.tolist())[0])
     elif isinstance(scorer, Predictor):
         result.source, scores = "mean", np.array([scorer.baseline(profile, known)])
     else:
@@ -202,7 +202,7 @@ def _results(
     results = list(map(Result, names, scores, sources))
     if page.explain:
         for result, reasons in zip(results, explainer(items, scores), strict=True):
-            result.because = _spelled(snapshot, *reasons)
+            result.because = _as_reasons(snapshot, *reasons)
     return results
 
 
@@ -242,6 +242,6 @@ def _trending(
     return snapshot.chooser.best(*snapshot.trends.everything, rules, count)
 
 
-def _spelled(snapshot: Snapshot, items: Array, contributions: Array) -> list[Reason]:
+def _as_reasons(snapshot: Snapshot, items: Array, contributions: Array) -> list[Reason]:
     reasons = map(Reason, map(snapshot.items.names.__getitem__, items.tolist()), contributions.tolist())
     return sorted(reasons, key=lambda reason: (-round(abs(reason.contribution), 9), reason.item))

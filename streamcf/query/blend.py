@@ -8,7 +8,7 @@ from streamcf.config.models import NEAR_LISTS, ORDER_LISTS, TEXT_LISTS
 from streamcf.kernels.arrays import Array
 from streamcf.query.choice import Rules
 from streamcf.query.snapshot import Snapshot
-from streamcf.ranking.candidates import ANY, BOUGHT, CHOOSE_CANDIDATES, LEADERS, MARK_VOTED, VOTED, runners_up
+from streamcf.ranking.candidates import ANY, CHOOSE_CANDIDATES, LEADERS, MARK_VOTED, VOTED, runners_up
 from streamcf.ranking.inputs import (
     NO_BASKET_LISTS,
     NO_ITEMS,
@@ -21,17 +21,16 @@ from streamcf.ranking.inputs import (
     new_scratch,
 )
 from streamcf.ranking.reasons import votes_for
-from streamcf.ranking.record import NEW_ITEMS, NEXT_ORDER, QUESTIONS, decode_ranker
+from streamcf.ranking.record import NEW_ITEMS, decode_ranker
 from streamcf.ranking.signals import SCORE, SIGNALS
 from streamcf.ranking.voting import ADD_VOTES, CHOOSE_VOTERS, CONTEXTS
-from streamcf.ranking.weights import fitted_weights, prior_weights
+from streamcf.ranking.weights import serving_weights
 
-_OWN_ITEMS = "buy again"
 _MOST_BOOSTED = 200  # so many of the items with the largest boosts are always candidates
 
 
 class Question(NamedTuple):
-    kind: str  # one of `QUESTIONS`
+    kind: str  # a key of `serving_weights`
     profile: Profile  # with the cart as its latest basket
     purchases: Purchases = NO_PURCHASES
     cart: Array = NO_ITEMS
@@ -47,7 +46,7 @@ class Blend:
         self._stamp = 0.0
         self._record: bytes | None = b""
         self._scratch = new_scratch(snapshot.items.ranks, 0, len(CONTEXTS))
-        self._room = np.empty((2, len(SIGNALS)))
+        self._buffers = np.empty((2, len(SIGNALS)))
 
     def ask(self, question: Question) -> None:
         if self._followed != self.snapshot.follows:
@@ -84,14 +83,8 @@ class Blend:
         """For each of some distinct items, about the chance that it is the one that the user takes."""
         near, scores = self._near.require(items), np.empty(len(items))
         evidence = self._evidence if near is self._evidence.near else self._evidence._replace(near=near)
-        SCORE.call(
-            evidence,
-            items,
-            self._weights[_OWN_ITEMS if self._question.among == BOUGHT else self._question.kind],
-            self._scratch,
-            self._room,
-            scores,
-        )
+        weights = self._weights[self._question.kind]
+        SCORE.call(evidence, items, weights, self._scratch, self._buffers, scores)
         return scores
 
     def runners_up(self) -> tuple[Array, Array]:
@@ -133,23 +126,6 @@ class Blend:
         self._scratch = self._scratch._replace(order=self._scratch.order._replace(ranks=ranks))
         if self._record != head.rankers.get(self.name):
             self._record = head.rankers.get(self.name)
-            self._weights = _weights_of(self._record)
+            self._weights = serving_weights(decode_ranker(self._record))
         self._stamp += 1
         self._followed = snapshot.follows
-
-
-def _weights_of(record: bytes | None) -> dict[str, Array]:
-    """By question. A fitted shop with too few orders for a question answers it as it does new items."""
-    ranker = decode_ranker(record)
-    fallback, weights = fitted_weights(ranker, NEW_ITEMS), {}
-    for question in QUESTIONS:
-        fitted = fitted_weights(ranker, question)
-        if fitted is None and ranker and question not in ranker.questions:
-            fitted = fallback
-        weights[question] = prior_weights(question) if fitted is None else fitted
-    weights[_OWN_ITEMS] = weights[NEXT_ORDER]
-    if fitted_weights(ranker, NEXT_ORDER) is None:  # other shops' lists and demand say little about a habit
-        weights[_OWN_ITEMS] = prior_weights(NEXT_ORDER) * [
-            name.startswith(("base", "repeat/")) for name in SIGNALS
-        ]
-    return weights

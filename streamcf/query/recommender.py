@@ -40,6 +40,7 @@ from streamcf.query.users import UserProfile
 from streamcf.ranking.candidates import BOUGHT, ORDERED_WITH, VOTED
 from streamcf.ranking.inputs import NO_PROFILE
 from streamcf.ranking.record import CART, NEW_ITEMS, NEXT_ORDER, TOGETHER
+from streamcf.ranking.weights import NEW_TO_CART, OWN_ITEMS
 from streamcf.store.folder import Folder
 from streamcf.store.layout import FORMAT
 from streamcf.store.view import View
@@ -86,7 +87,9 @@ class Recommender:
             scorer, user_profile = self._scorer(snapshot, model), self._user_profile(snapshot, user)
             cart = NO_ITEMS if items is None else item_numbers(snapshot, items, "an item")
             profile = user_profile.profile(scorer.model)
-            kind = (CART if len(profile.item) else TOGETHER) if len(cart) else NEXT_ORDER
+            kind = NEXT_ORDER
+            if len(cart):
+                kind = (CART if buy_again else NEW_TO_CART) if len(profile.item) else TOGETHER
             excluded = NO_ITEMS if buy_again else user_profile.owned
             if len(cart):
                 profile = answers.cart_profile(snapshot, scorer.model, profile, cart)
@@ -137,7 +140,7 @@ class Recommender:
         with self._lock:
             snapshot = self._fresh()
             blend, known = self._blend(snapshot, model), self._user_profile(snapshot, one_id(user, "user"))
-            question = Question(NEXT_ORDER, known.profile(blend.model), known.purchases, among=BOUGHT)
+            question = Question(OWN_ITEMS, known.profile(blend.model), known.purchases, among=BOUGHT)
             return presenting.answer(
                 snapshot, options, NO_ITEMS, page, partial(answers.blended, blend, question)
             )

@@ -81,11 +81,10 @@ class Snapshot:
             or len(self._trends.table) < head.items
         ):
             self._demand.follow(self.view)
-            room = (
-                head.items + head.items // 64 + 64
-            )  # so that a new item does not have them worked out again
-            self._demand.values = grown(self._demand.values, room)
-            self._trends = Trends(self._demand.values[:room], head.overview.now, self.catalogue)
+            # With spare rows, a new item does not have the trends worked out again.
+            capacity = head.items + head.items // 64 + 64
+            self._demand.values = grown(self._demand.values, capacity)
+            self._trends = Trends(self._demand.values[:capacity], head.overview.now, self.catalogue)
             self._trends_of = head.compactions
         return self._trends
 

@@ -50,7 +50,7 @@ class Trends:
 
     @cached_property
     def head(self) -> tuple[Array, Array]:
-        """The few that come before all others."""
+        """The few items whose scores are higher than all others'."""
         items, scores = self.everything
         if len(items) <= _HEAD:
             return items, scores

@@ -21,6 +21,7 @@ from streamcf.ranking.candidates import ANY, CHOOSE_CANDIDATES
 from streamcf.ranking.cases import Case, Cut, Outcomes
 from streamcf.ranking.inputs import (
     NO_BASKET_LISTS,
+    NO_ITEMS,
     NO_PURCHASES,
     Evidence,
     Profile,
@@ -41,6 +42,7 @@ _CUTS_OF_A_LARGE_SAMPLE = (0.80, 0.86, 0.92, 0.97)
 _LARGE_SAMPLE = 500_000  # interactions
 _STEPS = 4  # after each cut
 _HORIZON = 0.1  # of the interactions
+TOP = 10  # the places that the NDCG counts
 _NO_BOOSTS = np.zeros(0)
 
 
@@ -48,8 +50,9 @@ class Example(NamedTuple):
     case: Case
     held_out: bool
     context: Array
-    signals: Array  # if any is a hit, a row for each candidate; the first are the trending items in order
+    signals: Array  # if any is a hit, a row for each candidate
     hits: Array  # a mask of the candidates that were wanted
+    trending: Array = NO_ITEMS  # if it is held out, the items most in demand that the question allows
 
 
 class _Asker(NamedTuple):
@@ -95,7 +98,11 @@ def _examples(sample: Sample, config: ModelConfig, threads: Threads) -> Iterator
             context[MAINSTREAM] -= np.log(sample.share) / 2  # as it would be with all of the shop's users
             hits = (candidates[:, None] == asker.case.wanted).any(axis=1)
             signals = _signals(candidates if hits.any() else candidates[:0], evidence, scratch)
-            yield Example(asker.case, cut is cuts[-1], context, signals, hits)
+            example = Example(asker.case, cut is cuts[-1], context, signals, hits)
+            if example.held_out:
+                leaders = evidence.leaders[: TOP + len(asker.excluded)]
+                example = example._replace(trending=leaders[~np.isin(leaders, asker.excluded)][:TOP])
+            yield example
 
 
 def _tell_time(times: Array) -> bool:

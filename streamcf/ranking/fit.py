@@ -36,7 +36,7 @@ def _fit_question(question: str, training: Examples, held_out: Examples, before:
     """The new weights go live if their loss on the held-out period is no higher than the live ones'."""
 
     def measured(weights: Array, stored: bytes, fitted_at: float | None) -> Fitted:
-        return Fitted(stored, fitted_at, held_out.asked, held_out.ndcg(weights), held_out.ndcg(None))
+        return Fitted(stored, fitted_at, held_out.asked, held_out.ndcg(weights), held_out.trending_ndcg)
 
     prior, fitted = prior_weights(question), fitted_weights(before, question)
     live = prior if fitted is None else fitted

@@ -190,10 +190,10 @@ def fill_signals(evidence: Evidence, items: Array, scratch: Scratch, table: Arra
 
 @njit_noalloc
 def score(
-    evidence: Evidence, items: Array, weights: Array, scratch: Scratch, room: Array, scores: Array
+    evidence: Evidence, items: Array, weights: Array, scratch: Scratch, buffers: Array, scores: Array
 ) -> None:
     """The logistic function of each item's signals, under the weights of the user's context."""
-    level, blended, signals = _absence_level(scratch), room[0], room[1]
+    level, blended, signals = _absence_level(scratch), buffers[0], buffers[1]
     blended[:] = 0.0
     for context, amount in enumerate(scratch.context):
         for signal in range(len(blended)):

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import linalg, optimize
 
 from streamcf.kernels.arrays import Array
-from streamcf.ranking.examples import Example
+from streamcf.ranking.examples import TOP, Example
 
-TOP = 10
 _DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
 _BLOCK = 128  # examples
 _ITERATIONS = 30
@@ -32,6 +31,7 @@ class Examples:
         self.asked = len(examples)
         useful = sorted((each for each in examples if each.hits.any()), key=lambda each: len(each.hits))
         self.count = len(useful)
+        self.trending_ndcg = sum(map(_trending_ndcg, examples)) / max(self.asked, 1)
         self._blocks = [_block_of(useful[first : first + _BLOCK]) for first in range(0, len(useful), _BLOCK)]
         total = sum(float(block.target.sum()) for block in self._blocks)
         for block in self._blocks:
@@ -64,11 +64,11 @@ class Examples:
             .reshape(weights.size, -1)
         )
 
-    def ndcg(self, weights: Array | None) -> float:
-        """The mean over all examples. Without weights, it is that of the trending items."""
+    def ndcg(self, weights: Array) -> float:
+        """The mean over all examples, with a hit or not."""
         total = 0.0
         for block in self._blocks:
-            logits = block.padding if weights is None else _logits(block, weights) + block.padding
+            logits = _logits(block, weights) + block.padding
             top = np.argsort(-logits, axis=1, kind="stable")[:, :TOP]
             total += float((np.take_along_axis(block.gain, top, 1) @ _DISCOUNTS[: top.shape[1]]).sum())
         return total / max(self.asked, 1)
@@ -103,6 +103,13 @@ def minimise(examples: Sequence[tuple[Examples, float]], prior: Array, stiffness
     options = {"maxiter": _ITERATIONS, "gtol": 0.05, "ftol": 1e-6}
     found = optimize.minimize(objective, np.zeros(prior.size), jac=True, method="L-BFGS-B", options=options)
     return prior + (whitener @ found.x).reshape(prior.shape)  # type: ignore[no-any-return]
+
+
+def _trending_ndcg(example: Example) -> float:
+    if len(example.trending) == 0:
+        return 0.0
+    places = np.flatnonzero(np.isin(example.trending, example.case.wanted))
+    return float(_DISCOUNTS[places].sum() / _DISCOUNTS[: len(example.case.wanted)].sum())
 
 
 def _block_of(examples: Sequence[Example]) -> _Block:

@@ -8,11 +8,16 @@ import numpy as np
 from xxhash import xxh32_intdigest
 
 from streamcf.kernels.arrays import Array
-from streamcf.ranking.record import Ranker
+from streamcf.ranking.record import CART, NEW_ITEMS, NEXT_ORDER, QUESTIONS, TOGETHER, Ranker
 from streamcf.ranking.signals import SIGNALS
-from streamcf.ranking.voting import CONTEXTS
+from streamcf.ranking.voting import ALWAYS, CONTEXTS
 
 LAYOUT = xxh32_intdigest(",".join(SIGNALS + CONTEXTS).encode())
+OWN_ITEMS, NEW_TO_CART = "buy again", "cart without repeats"
+
+# Bestsellers are in many orders, so the likeliest company for a cart can look unrelated to it, above all
+# once the user's own items are left out. These queries give extra weight to text that is like the cart's.
+_LIKE_THE_CART = {TOGETHER: (TOGETHER, 0.25), NEW_TO_CART: (CART, 0.7)}
 
 
 @cache
@@ -27,6 +32,24 @@ def fitted_weights(ranker: Ranker | None, question: str) -> Array | None:
     if not (fitted and fitted.weights):
         return None
     return np.frombuffer(fitted.weights, "<f4").reshape(len(CONTEXTS), len(SIGNALS)).astype(np.float64)
+
+
+def serving_weights(ranker: Ranker | None) -> dict[str, Array]:
+    """By kind of query. A fitted shop with too few orders for a question answers it as it does new items."""
+    weights = {}
+    for question in QUESTIONS:
+        fitted = fitted_weights(ranker, question)
+        if fitted is None and ranker and question not in ranker.questions:
+            fitted = fitted_weights(ranker, NEW_ITEMS)
+        weights[question] = prior_weights(question) if fitted is None else fitted
+    weights[OWN_ITEMS] = weights[NEXT_ORDER]
+    if fitted_weights(ranker, NEXT_ORDER) is None:  # other shops' lists and demand say little about a habit
+        of_habits = [name.startswith(("base", "repeat/")) for name in SIGNALS]
+        weights[OWN_ITEMS] = prior_weights(NEXT_ORDER) * of_habits
+    for kind, (question, extra) in _LIKE_THE_CART.items():
+        weights[kind] = weights[question].copy()
+        weights[kind][ALWAYS, SIGNALS.index("text/last of best")] += extra
+    return weights
 
 
 def packed(weights: Array) -> bytes:

@@ -108,7 +108,7 @@ class Learner:
         """The items whose fits rest on any of those under a mask."""
         outdated = changed.copy()
         for rows in (self._fits, self._compactor.lists):
-            kernels.mark_holders(rows_of(rows), changed, outdated)
+            kernels.mark_source_items(rows_of(rows), changed, outdated)
         return np.flatnonzero(outdated)
 
     def _refit(self, due: Array, items: int) -> Array:

@@ -71,7 +71,7 @@ def _list_uses(fits: Rows, wanted: Array, uses: Rows) -> None:
 
 
 @njit_noalloc
-def mark_holders(rows: Rows, items: Array, marked: Array) -> None:
+def mark_source_items(rows: Rows, items: Array, marked: Array) -> None:
     """Mark the rows that hold any of the `items` (a mask)."""
     for source_item in range(len(marked)):
         for item in rows.item[_span(rows, source_item)]:

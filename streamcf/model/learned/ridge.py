@@ -4,7 +4,7 @@ Item i with regressors N gets the weights (G_NN + penalty I)^-1 G_Ni, where G_ab
 G is never held. A batch of problems is filled row by row, so one row serves all the problems that need it.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -119,59 +119,23 @@ def _copy_rows(
         close_row(inputs, item, others, scratch)
 
 
-@njit_noalloc
-def _default_penalty(sums: Array, regressors: Array, figures: Array) -> float:
-    """`PRIOR_USERS` times the mean square of the regressors' values, so that their unit does not matter."""
-    squares = users = 0.0
-    for a, item in enumerate(regressors):
-        squares += sums[_row_start(len(regressors), a)]
-        users += figures[item, WEIGHT]
-    return PRIOR_USERS * squares / users
+@lru_cache(maxsize=256)
+def _triangle(size: int) -> Array:
+    """Where a problem's sums stand in its flattened matrix, which has a last column for the target."""
+    return np.flatnonzero(np.triu(np.ones((size, size + 1), bool)))
 
 
-@njit_noalloc
-def _eliminate(sums: Array, size: int, a: int, row: Array) -> None:
-    """Subtract the finished rows of the Cholesky factor from row a, four at a time to spare stores."""
-    for b in range(0, a - 3, 4):
-        first = sums[_row_start(size, b) + a - b :]  # from column a on
-        second = first[size - b :]
-        third = second[size - b - 1 :]
-        fourth = third[size - b - 2 :]
-        p, q, r, s = first[0], second[0], third[0], fourth[0]
-        for at in range(len(row)):
-            row[at] -= (p * first[at] + q * second[at]) + (r * third[at] + s * fourth[at])
-    for b in range(a - a % 4, a):
-        first = sums[_row_start(size, b) + a - b :]
-        p = first[0]
-        for at in range(len(row)):
-            row[at] -= p * first[at]
-
-
-@njit_noalloc
-def _solve(sums: Array, penalty: float, weights: Array) -> None:
-    """Factor G + penalty I = U'U in place, which turns the last column into U w; then substitute back."""
-    size = len(weights)
-    for a in range(size):
-        row = sums[_row_start(size, a) : _row_start(size, a + 1)]
-        added = max(penalty, _LEAST_PENALTY * row[0])
-        _eliminate(sums, size, a, row)
-        row[0] = max(row[0], 0.0) + added
-        scale = 1 / np.sqrt(row[0])
-        for at in range(len(row)):
-            row[at] *= scale
-    for a in range(size - 1, -1, -1):
-        row, later = sums[_row_start(size, a) : _row_start(size, a + 1)], weights[a:]
-        rest = row[-1]
-        for at in range(1, len(later)):
-            rest -= row[at] * later[at]
-        weights[a] = rest / row[0]
-
-
-@njit_noalloc
 def _solve_each(problems: _Problems, figures: Array, penalty: float, weights: Array, share: Array) -> None:
-    """A `penalty` of 0 stands for the default."""
-    for problem in share:
-        span = slice(problems.bounds[problem], problems.bounds[problem + 1])
-        sums = problems.sums[problems.start[problem] :]
-        own = penalty if penalty > 0 else _default_penalty(sums, problems.regressor[span], figures)
-        _solve(sums, own, weights[span])
+    """A `penalty` of 0 stands for `PRIOR_USERS` times the mean square of the regressors' values."""
+    from scipy.linalg.lapack import dposv
+
+    for problem in share.tolist():
+        span = slice(*problems.bounds[problem : problem + 2])
+        size = span.stop - span.start
+        matrix = np.zeros((size, size + 1))
+        matrix.ravel()[_triangle(size)] = problems.sums[slice(*problems.start[problem : problem + 2])]
+        squares = matrix.ravel()[:: size + 2]
+        own = penalty or PRIOR_USERS * squares.sum() / figures[problems.regressor[span], WEIGHT].sum()
+        squares += np.maximum(own, _LEAST_PENALTY * squares)
+        _, solution, singular = dposv(matrix[:, :size].T, matrix[:, size], lower=True)
+        weights[span] = 0.0 if singular else solution
