@@ -102,7 +102,7 @@ class ModelUpdater:
         if first:
             self._in_demand = np.arange(len(work.ranks))
         self._fed = {name: model for name, model in listing.items() if name in head.models or model.has_data}
-        batch = Changeset()
+        batch = Changeset(self._database.path)
         budget = (
             self._config.compaction.memory_budget_mb
             * 2**20
