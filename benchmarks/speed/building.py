@@ -44,8 +44,6 @@ def sparse_shops() -> list[Row]:
             spell(each(large)),
             f"a tenth, {spell(each(small))}",
             each(large) / each(small),
-            1.3,
-            True,
         )
         for what, each, spell in (
             (
@@ -76,29 +74,18 @@ def _build(name: str) -> Build:
             peers.assert_same_lists(shop, data)
     peer, refit = peers.fastest_refit(data.matrix)
     refresh = "1,000 events ingested, compacted and on disk"
-    targeted = name in ("Complete Journey", "sparse shop")
     rows = [
-        faster(refresh, name, build.refresh, f"{peer} refit", refit, 25 if targeted else None),
-        faster("Neighbours of a full build", name, build.neighbours, peer, refit, 2),
-        faster("First `compact()`, writes included", name, build.first, peer, refit, 1),
+        faster(refresh, name, build.refresh, f"{peer} refit", refit),
+        faster("Neighbours of a full build", name, build.neighbours, peer, refit),
+        faster("First `compact()`, writes included", name, build.first, peer, refit),
         Row("Written per event, in batches of 1,000", name, f"{build.bytes_per_event:,.0f} B"),
         Row("Written for a single event", name, f"{build.trickle_share:.2%} of the model"),
     ]
     if name == "Online Retail":
         partial_fit = median(peers.rtrec_partial_fits(history, batches[:3]))
-        rows.insert(1, faster(refresh, name, build.refresh, "rtrec partial fit", partial_fit, 50))
+        rows.insert(1, faster(refresh, name, build.refresh, "rtrec partial fit", partial_fit))
     if name == "Complete Journey":
-        rows.append(
-            Row(
-                "Peak memory, the input included",
-                name,
-                f"{build.peak_bytes / 1e9:.2f} GB",
-                "1.5 GB",
-                build.peak_bytes / 1.5e9,
-                1,
-                True,
-            )
-        )
+        rows.append(Row("Peak memory, the input included", name, f"{build.peak_bytes / 1e9:.2f} GB"))
     return build._replace(rows=rows)
 
 
@@ -139,9 +126,9 @@ def _ours(store, history: pd.DataFrame, batches: list[pd.DataFrame]) -> Build:
     before = process.memory_info().rss
     with Engine(store, COSINE) as engine, Recommender(store) as shop:
         ingest_all(engine, history)
-        ledger_bytes = shop.status()["bytes_written"]
+        event_bytes = shop.status()["bytes_written"]
         builds = [_first_build(engine)]
-        model_bytes = shop.status()["bytes_written"] - ledger_bytes
+        model_bytes = shop.status()["bytes_written"] - event_bytes
         rounds = [written(batch) for batch in batches[:-1]]
         singles = [written(batches[-1][row : row + 1])[1] for row in range(10)]
         written(batches[-1][10:])

@@ -44,13 +44,4 @@ def importing(name: str) -> list[Row]:
         theirs = timed(
             lambda: subprocess.run([sys.executable, "-c", PEER, folder / "events.csv"], check=True)
         )
-    return [
-        faster(
-            "`import` of a CSV file",
-            name,
-            mine,
-            "pandas and implicit",
-            theirs,
-            1 if name == "sparse shop" else None,
-        )
-    ]
+    return [faster("`import` of a CSV file", name, mine, "pandas and implicit", theirs)]

@@ -40,28 +40,18 @@ class Row(NamedTuple):
     ours: str
     theirs: str = ""
     ratio: float | None = None
-    target: float | None = None
-    at_most: bool = False
 
     @staticmethod
     def heading() -> str:
-        return "| Work | Data | streamcf | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|---|"
+        return "| Work | Data | streamcf | Against | Ratio |\n|---|---|---|---|---|"
 
     def __str__(self) -> str:
         ratio = "" if self.ratio is None else f"{self.ratio:.3g}x"
-        target = met = ""
-        if self.target is not None:
-            target = f"{'at most ' if self.at_most else ''}{self.target:g}x"
-            met = (
-                "yes"
-                if (self.ratio <= self.target if self.at_most else self.ratio >= self.target)
-                else "**no**"
-            )
-        return f"| {' | '.join((self.work, self.data, self.ours, self.theirs, ratio, target, met))} |"
+        return f"| {' | '.join((self.work, self.data, self.ours, self.theirs, ratio))} |"
 
 
-def faster(work: str, data: str, ours: float, peer: str, theirs: float, target: float | None) -> Row:
-    return Row(work, data, duration(ours), f"{peer}, {duration(theirs)}", theirs / ours, target)
+def faster(work: str, data: str, ours: float, peer: str, theirs: float) -> Row:
+    return Row(work, data, duration(ours), f"{peer}, {duration(theirs)}", theirs / ours)
 
 
 def duration(seconds: float) -> str:

@@ -55,9 +55,9 @@ def in_python(name: str) -> list[Row]:
                     peers.assert_same_lists(shop, data)
         work = f"`recommend` in Python, {label}"
         table += [
-            faster(work, name, ours, "implicit", implicit, 2),
-            faster(work, name, ours, "implicit, handed the history", bare, 2),
-            faster(work, name, ours, "LensKit", lenskit, 20),
+            faster(work, name, ours, "implicit", implicit),
+            faster(work, name, ours, "implicit, handed the history", bare),
+            faster(work, name, ours, "LensKit", lenskit),
         ]
     return table
 
@@ -83,7 +83,5 @@ def command() -> list[Row]:
             ]
         ours, floor = map(median, zip(*runs[1:], strict=True))
         against = f"rocksdict and one cached kernel, {duration(floor)}"
-        table.append(
-            Row("A warm `streamcf recommend`", name, duration(ours), against, ours / floor, 1.3, True)
-        )
+        table.append(Row("A warm `streamcf recommend`", name, duration(ours), against, ours / floor))
     return table

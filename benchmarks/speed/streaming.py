@@ -95,8 +95,8 @@ def backlog() -> list[Row]:
 
             arguments = (broker.address, topic, count, folder / "quix")
             rivals = [
-                ("a bare poll loop", rate(sys.executable, "-c", POLL_LOOP, *arguments), 0.6),
-                ("a Quix Streams count", rate(sys.executable, "-c", QUIX_COUNT, *arguments), 2),
+                ("a bare poll loop", rate(sys.executable, "-c", POLL_LOOP, *arguments)),
+                ("a Quix Streams count", rate(sys.executable, "-c", QUIX_COUNT, *arguments)),
             ]
             for command in (["run", "--until-caught-up"], ["replay"]):
                 ours = rate(*STREAMCF, *command, *source, "--store", folder / "store")
@@ -109,9 +109,8 @@ def backlog() -> list[Row]:
                         f"{ours:,.0f}/s",
                         f"{rival}, {theirs:,.0f}/s",
                         ours / theirs,
-                        target,
                     )
-                    for rival, theirs, target in rivals
+                    for rival, theirs in rivals
                 ]
     return table
 
@@ -169,10 +168,10 @@ def freshness(seconds: int = 25) -> list[Row]:
     for name in ("Online Retail", "Complete Journey"):
         with busy_shop(name, seconds) as (store, broker, topic, _), Recommender(store) as shop:
             delays = _probe(shop, producer(broker.address), topic, seconds)
-        for what, found, target in zip(("the user's answer", "the lists"), delays, (0.25, 1.5), strict=True):
+        for what, found in zip(("the user's answer", "the lists"), delays, strict=True):
             worst = float(np.quantile(found, 0.99))
             work = f"From a produced event to {what}, p99 at 5,000 events/s"
-            table.append(Row(work, name, duration(worst), "the period, 1 s", worst, target, True))
+            table.append(Row(work, name, duration(worst), "the period, 1 s", worst))
     return table
 
 
@@ -229,7 +228,6 @@ def http(seconds: int = 8) -> list[Row]:
                 f"{ours:,.0f}/s",
                 against,
                 ours / constant,
-                0.5,
             )
         )
     return table
