@@ -97,7 +97,7 @@ def _measure(store: Path, model: dict, start: list[pd.DataFrame], latest: pd.Dat
         for events in start:
             engine.ingest(events)
         before = process.memory_info().rss
-        build = _timed(engine.compact)
+        build = _timed(engine.refresh)  # the first is a whole build, but fits no ranker
         rounds = [latest[first : first + BATCH] for first in range(0, len(latest), BATCH)]
         refresh = [_timed(engine.ingest, events) + _timed(engine.refresh) for events in rounds]
         memory = process.memory_info().rss - before

@@ -102,6 +102,11 @@ class Engine:
         if "fitter" not in self._threads:
             self._fitter.fit_if_due()
 
+    def wait_for_fit(self) -> None:
+        """Finish any fit that is due, for a started engine that is about to close, which would abandon it."""
+        self._writer.compact(slow=True)
+        self._fitter.fit_if_due()
+
     def refresh(self) -> None:
         """What the periodic compactor does: `compact`, less the figures on the slow schedule."""
         self._writer.compact(slow=False)

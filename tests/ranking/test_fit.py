@@ -10,6 +10,7 @@ import pytest
 
 from streamcf import Engine, Recommender
 from streamcf.admin.backup import backup
+from streamcf.admin.rebuild import Rebuild
 from streamcf.config import Config
 from streamcf.ranking import fit
 from streamcf.ranking.examples import examples_of
@@ -112,6 +113,23 @@ def test_weights_survive_a_backup_and_name_nobody(fitted, tmp_path):
         assert copy.recommend("reader-7") == shop.recommend("reader-7")
         record = copy._view.head.rankers["activity"]
     assert b"reader" not in record and len(record) < 5_000
+
+
+def test_weights_survive_a_replay(fitted, tmp_path):
+    shutil.copytree(fitted, tmp_path / "store")
+    with Engine(tmp_path / "store") as engine, Recommender(tmp_path / "store") as shop:
+        before, generation = fits(shop), engine.generation
+        with Rebuild(tmp_path / "store") as rebuild:
+            rebuild.switch({})
+        engine.compact()
+        assert engine.generation != generation and fits(shop) == before
+
+
+def test_a_started_engine_can_wait_for_its_fit(tmp_path):
+    with Engine(tmp_path).start() as engine, Recommender(tmp_path) as shop:
+        engine.ingest(sequels())
+        engine.wait_for_fit()
+        assert fits(shop)[NEW_ITEMS]["fitted_at"]
 
 
 def test_the_same_events_in_another_order_give_the_same_weights(fitted, tmp_path):
