@@ -102,6 +102,8 @@ def run(
         for _ in stack.enter_context(closing(steps)):
             for check in checks:
                 check()
+        if until_caught_up and alone and not stopped():
+            engine.wait_for_fit()  # closing would abandon it, and a scheduled run would never get a ranker
     summarize(consumer.progress, "Stopped" if stopped() else "Caught up", as_json, engine.totals)
 
 
