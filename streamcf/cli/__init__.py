@@ -28,6 +28,8 @@ _MODULES = {
     "audience": "query",
     "predict": "query",
     "rules": "query",
+    "place": "placements",
+    "results": "placements",
     "status": "query",
     "rejected": "query",
     "forget": "store",

@@ -9,6 +9,7 @@ import click
 
 from streamcf.cli.options import config_option, json_option, print_json
 from streamcf.cli.process import until_stopped
+from streamcf.config import load_config
 from streamcf.errors import InputError
 from streamcf.http.server import serving
 
@@ -31,6 +32,7 @@ def demo(
 ) -> None:
     """Show the whole pipeline on a generated shop."""
     from streamcf.demo.delivery import directly, through_kafka
+    from streamcf.demo.experiment import PLACEMENTS
     from streamcf.demo.shop import Shop
     from streamcf.demo.tour import SHOPPER, tour, traffic
     from streamcf.query import Recommender
@@ -42,13 +44,16 @@ def demo(
         )
     with until_stopped(), ExitStack() as stack:
         store = store or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamcf-demo-")))
-        engine = stack.enter_context(Engine(store, config))
+        sections = load_config(config)
+        if port is not None and "models" not in sections:  # the experiment needs the built-in ranking
+            sections["placements"] = sections.get("placements", {}) | PLACEMENTS
+        engine = stack.enter_context(Engine(store, sections))
         server = None if port is None else stack.enter_context(serving(store, engine.config, port=port))
         click.echo("Generating a shop. The first run after installing also compiles the kernels.", err=True)
         deliver = stack.enter_context(through_kafka(engine, brokers)) if brokers else directly(engine)
-        shop = Shop()
+        shop, reader = Shop(), stack.enter_context(Recommender(store))
         steps = []
-        for step in tour(shop, engine, deliver, stack.enter_context(Recommender(store))):
+        for step in tour(shop, engine, deliver, reader):
             steps.append(step)
             if not as_json:
                 _show(len(steps), step, bool(brokers))
@@ -60,12 +65,12 @@ def demo(
         if as_json:
             print_json({"steps": steps, "console": console})
         elif server:
-            click.echo(f"\nThe console, with live traffic until Ctrl-C:\n  {console}")
+            click.echo(f"\nThe console, with live traffic and an experiment until Ctrl-C:\n  {console}")
         else:
             click.echo("\nTo watch it live in a browser: streamcf demo --port 8080")
         if server:
             engine.start()
-            for _ in traffic(shop, deliver):
+            for _ in traffic(shop, deliver, reader):
                 engine.check()
                 server.check()
 

@@ -53,8 +53,8 @@ list_options = together(
 @list_options
 def recommend(store: Path, as_json: bool, **query: Any) -> None:
     """Recommend for a user, a cart, or both."""
-    with _open(store) as shop:
-        _show(shop, shop.recommend(**_parsed(query)), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.recommend(**_parsed(query)), as_json)
 
 
 @click.command()
@@ -62,8 +62,8 @@ def recommend(store: Path, as_json: bool, **query: Any) -> None:
 @list_options
 def similar(store: Path, as_json: bool, **query: Any) -> None:
     """List an item's neighbours."""
-    with _open(store) as shop:
-        _show(shop, shop.similar(**_parsed(query)), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.similar(**_parsed(query)), as_json)
 
 
 @click.command("bought-together")
@@ -71,8 +71,8 @@ def similar(store: Path, as_json: bool, **query: Any) -> None:
 @list_options
 def bought_together(store: Path, as_json: bool, **query: Any) -> None:
     """List what is in the same orders as these items."""
-    with _open(store) as shop:
-        _show(shop, shop.bought_together(**_parsed(query)), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.bought_together(**_parsed(query)), as_json)
 
 
 @click.command("buy-again")
@@ -80,8 +80,8 @@ def bought_together(store: Path, as_json: bool, **query: Any) -> None:
 @list_options
 def buy_again(store: Path, as_json: bool, **query: Any) -> None:
     """List what a user has bought, the most due first."""
-    with _open(store) as shop:
-        _show(shop, shop.buy_again(**_parsed(_with_user(query))), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.buy_again(**_parsed(_with_user(query))), as_json)
 
 
 @click.command()
@@ -92,8 +92,8 @@ def buy_again(store: Path, as_json: bool, **query: Any) -> None:
 @rule_options
 def rank(store: Path, as_json: bool, **query: Any) -> None:
     """Put these items in order, best first."""
-    with _open(store) as shop:
-        _show(shop, shop.rank(**_parsed(query)), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.rank(**_parsed(query)), as_json)
 
 
 @click.command("recently-viewed")
@@ -103,8 +103,8 @@ def rank(store: Path, as_json: bool, **query: Any) -> None:
 @rule_options
 def recently_viewed(store: Path, as_json: bool, **query: Any) -> None:
     """List what a user has viewed, newest first."""
-    with _open(store) as shop:
-        _show(shop, shop.recently_viewed(**_parsed(_with_user(query))), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.recently_viewed(**_parsed(_with_user(query))), as_json)
 
 
 @click.command()
@@ -114,8 +114,8 @@ def recently_viewed(store: Path, as_json: bool, **query: Any) -> None:
 @rule_options
 def bestsellers(store: Path, as_json: bool, **query: Any) -> None:
     """List the items in the most orders."""
-    with _open(store) as shop:
-        _show(shop, shop.bestsellers(**_parsed(query)), as_json)
+    with open_reader(store) as shop:
+        show_results(shop, shop.bestsellers(**_parsed(query)), as_json)
 
 
 @click.command()
@@ -128,7 +128,7 @@ def bestsellers(store: Path, as_json: bool, **query: Any) -> None:
 @json_option
 def audience(store: Path, as_json: bool, **query: Any) -> None:
     """List the users who lack an item and are likely to want it."""
-    with _open(store) as shop:
+    with open_reader(store) as shop:
         customers = shop.audience(**query)
     if as_json:
         return print_json(customers)
@@ -145,12 +145,12 @@ def audience(store: Path, as_json: bool, **query: Any) -> None:
 @json_option
 def predict(store: Path, as_json: bool, **query: Any) -> None:
     """Predict a user's rating of an item."""
-    with _open(store) as shop:
+    with open_reader(store) as shop:
         result = shop.predict(**query)
         if as_json:
             print_json(result)
         else:
-            _show(shop, [result], as_json)
+            show_results(shop, [result], as_json)
 
 
 @click.command()
@@ -161,7 +161,7 @@ def predict(store: Path, as_json: bool, **query: Any) -> None:
 @json_option
 def rules(store: Path, as_json: bool, **query: Any) -> None:
     """List association rules for a cart."""
-    with _open(store) as shop:
+    with open_reader(store) as shop:
         found = shop.rules(**query)
     if as_json:
         return print_json(found)
@@ -251,13 +251,13 @@ def rejected(store: Path, as_json: bool, n: int) -> None:
             click.echo(f"    {printable(each.payload)}")
 
 
-def _open(store: Path) -> "Recommender":
+def open_reader(store: Path) -> "Recommender":
     from streamcf.query import Recommender  # loads Numba, which `status` does without
 
     return Recommender(store)
 
 
-def _show(shop: "Recommender", results: "list[Result]", as_json: bool) -> None:
+def show_results(shop: "Recommender", results: "list[Result]", as_json: bool) -> None:
     if as_json:
         return print_json(results)
 

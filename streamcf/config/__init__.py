@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -19,9 +19,12 @@ from streamcf.config.models import (
     BUILT_IN_MODELS,
     Amount,
     ModelConfig,
+    blends,
+    default_blend,
     implied_signal,
     with_built_in_activity,
 )
+from streamcf.config.placements import Arm, PlacementConfig
 from streamcf.config.plugins import is_plugin, load_plugin
 from streamcf.config.section import Duration, Section, seconds
 from streamcf.errors import ConfigError
@@ -68,15 +71,17 @@ class Config(Section, frozen=True):
     compaction: CompactionConfig = CompactionConfig()
     kafka: KafkaConfig = field(default_factory=KafkaConfig)
     mappings: dict[str, MappingConfig] = field(default_factory=dict)
+    placements: dict[str, PlacementConfig] = field(default_factory=dict)
     http: HttpConfig = field(default_factory=HttpConfig)
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
     def __post_init__(self) -> None:
-        for name in self.models:
-            if not re.fullmatch(r"[\w.-]{1,64}", name):
-                raise ValueError(
-                    f"a name under `models` is up to 64 letters, digits, '_', '.' or '-', not {name!r}"
-                )
+        _check_names("models", self.models)
+        _check_names("placements", self.placements)
+        for name, placement in self.placements.items():
+            _check_names(f"placements.{name}.arms", placement.arms)
+            for arm in placement.resolved_arms().values():
+                self._check_model(f"placements.{name}", arm)
         for name, model in self.active_models.items():
             if model.similarity == "learned" and self.cluster.role != "single":
                 raise ValueError(
@@ -87,6 +92,23 @@ class Config(Section, frozen=True):
     @property
     def active_models(self) -> dict[str, ModelConfig]:
         return self.models or BUILT_IN_MODELS
+
+    def _check_model(self, path: str, arm: Arm) -> None:
+        models, named = self.active_models, arm.arguments.get("model")
+        if named is not None and named not in models:
+            raise ValueError(f"{path}: there is no model {named!r}; there are {', '.join(models)}")
+        if arm.query in ("bought_together", "buy_again") and (named or default_blend(models)) not in blends(
+            models
+        ):
+            raise ValueError(f'{path}: `{arm.query}` needs a model with `score = "blend"`')
+
+
+def _check_names(path: str, names: Iterable[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"[\w.-]{1,64}", name):
+            raise ValueError(
+                f"a name under `{path}` is up to 64 letters, digits, '_', '.' or '-', not {name!r}"
+            )
 
 
 def load_config(source: ConfigSource) -> dict[str, Any]:
@@ -113,7 +135,11 @@ def parse_config(sections: Mapping[str, Any]) -> Config:
     if isinstance(sections.get("models"), Mapping):
         sections = {**sections, "models": with_built_in_activity(sections["models"])}
     # msgspec leaves a dict's keys out of its error paths, so named sections are checked one by one.
-    for group, kind in (("models", ModelConfig), ("mappings", MappingConfig)):
+    for group, kind in (
+        ("models", ModelConfig),
+        ("mappings", MappingConfig),
+        ("placements", PlacementConfig),
+    ):
         if isinstance(sections.get(group), Mapping):
             for name, section in sections[group].items():
                 _convert(section, kind, f"{group}.{name}")

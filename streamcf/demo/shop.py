@@ -40,12 +40,13 @@ class Shop:
             [item_event(title, department, float(price)) for title, price in _products(listed)]
             for department, listed in _DEPARTMENTS.items()
         ]
+        self.products = [product for shelf in self._shelves for product in shelf]
         self._interests = [self._random.sample(self._shelves, 2) for _ in range(CUSTOMERS)]
 
     def history(self, until: float, days: int = 90, visits: int = 5_000) -> list[Event]:
         """The catalogue, then the visits of the days before `until` (Unix seconds)."""
         start = until - days * _DAY
-        events = [product | {"time": start} for shelf in self._shelves for product in shelf]
+        events = [product | {"time": start} for product in self.products]
         for number in range(visits):
             events += (event | {"time": start + days * _DAY * number / visits} for event in self.visit())
         return events

@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import msgspec
 
 from streamcf.demo.delivery import Deliver
+from streamcf.demo.experiment import page_views
 from streamcf.demo.shop import Event, Shop, item_event
 from streamcf.query import Recommender, Result
 from streamcf.writer import Engine
@@ -68,12 +70,16 @@ def tour(shop: Shop, engine: Engine, deliver: Deliver, reader: Recommender) -> I
     )
 
 
-def traffic(shop: Shop, deliver: Deliver) -> Iterator[None]:
-    """Visits in waves, with a faulty event now and then, for as long as the caller iterates."""
-    tick = 0
+def traffic(shop: Shop, deliver: Deliver, reader: Recommender) -> Iterator[None]:
+    """Visits in waves, with a faulty event now and then, for as long as the caller iterates.
+
+    New visitors take part in the experiment, the first of them at once so that it has results to show.
+    """
+    tick, visitors = 0, page_views(shop, reader)
     while True:
         visits = round(6 + 3 * math.sin(tick / 25) + 1.5 * math.sin(tick / 7))
         events = [event for _ in range(visits) for event in shop.visit()]
+        events += chain.from_iterable(islice(visitors, 2 if tick else 1_500))
         deliver([*events, shop.faulty_event()] if tick % 100 == 0 else events)
         yield
         time.sleep(0.15)

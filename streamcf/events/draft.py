@@ -11,6 +11,7 @@ import numpy as np
 from streamcf import limits
 from streamcf.events import fields, identity, kinds, schema
 from streamcf.events.batch import Batch, Ids, Rejection
+from streamcf.events.requests import is_request
 from streamcf.kernels.arrays import Array
 
 T = TypeVar("T")
@@ -200,6 +201,13 @@ class Draft:
                 ids = given.get(field.name)
                 self._refuse(
                     needed & ~ids.present() if isinstance(ids, Ids) else needed, f"{field.name} is missing"
+                )
+        if isinstance(sent := self.columns.get("request"), Ids):
+            made_up = {name for name in set(sent.names) if name and not is_request(name)}
+            if made_up:
+                self._refuse(
+                    np.array([name in made_up for name in sent.names])[sent.codes],
+                    "request was not given by a placement; send back the `request` of its answer unchanged",
                 )
 
     def _settle_values(self) -> None:

@@ -64,7 +64,7 @@ COLUMNS = (
     Field("order", ID, (PURCHASE, RETURN), "The order that it belongs to.", column="reference"),
     Field("price", PRICE, (PURCHASE, RETURN), "The unit price paid.", column="price"),
     Field("version", TIME, (PURCHASE, RETURN), "When it last changed, if not at `time`.", column="version"),
-    Field("request", ID, (IMPRESSION, CLICK), "The answer that was shown.", (IMPRESSION, CLICK), "reference"),
+    Field("request", ID, (IMPRESSION, CLICK), "From a placement's answer.", (IMPRESSION, CLICK), "reference"),
 )
 
 # These name a second user.

@@ -93,7 +93,7 @@ class _QueryEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
-        asked = self._parser.parse(scope["query_string"])
+        asked = self._parser.parse(scope["query_string"], scope["path_params"])
         if self._thread:
             answer = await to_thread.run_sync(self._query, self._shop, asked, limiter=self._thread)
         else:

@@ -7,6 +7,7 @@ import msgspec
 
 from streamcf.events.schema import json_schema
 from streamcf.http.guard import EVENTS_PATH
+from streamcf.http.parameters import IN_PATH
 from streamcf.http.posts import WEBHOOK_PATH
 from streamcf.http.queries import QUERIES, path_of
 from streamcf.http.replies import Acceptance, Failure, Health
@@ -20,7 +21,7 @@ _FAILURES = {
     "403": "The other key is needed, or a foreign page or Host asked",
     "503": "The store or Kafka cannot be reached; try again",
 }
-_SUBJECTS = ("user", "item", "q")  # these parameters are listed first
+_SUBJECTS = (IN_PATH, "user", "item", "q")  # these parameters are listed first
 _TAGS = {
     **dict.fromkeys(("events", "rejected", *WEBHOOKS), "Events"),
     **dict.fromkeys(("status", "metrics", "healthz", "readyz"), "Health"),
@@ -103,8 +104,8 @@ def _parameters(kind: type, max_n: int) -> list[dict[str, Any]]:
         if name == "n":
             schema = schema | {"maximum": max_n, "default": min(schema["default"], max_n)}
         meaning = schema.pop("description", "")
-        required = name in whole["required"]
+        required, place = name in whole["required"], "path" if name == IN_PATH else "query"
         parameters.append(
-            {"name": name, "in": "query", "required": required, "description": meaning, "schema": schema}
+            {"name": name, "in": place, "required": required, "description": meaning, "schema": schema}
         )
     return sorted(parameters, key=lambda each: each["name"] not in _SUBJECTS)

@@ -14,6 +14,7 @@ from streamcf.errors import InputError
 from streamcf.events.fields import quoted
 
 MAX_QUERY_BYTES = 60_000
+IN_PATH = "name"  # this parameter is a part of the path
 
 Id = Annotated[str, Meta(min_length=1, max_length=limits.MAX_ID_LENGTH)]
 Ids = Annotated[tuple[Id, ...], Meta(min_length=1)]
@@ -94,6 +95,14 @@ class RecommendParameters(RankingParameters, kw_only=True):
     buy_again: Annotated[bool, Meta(description="Allow what the user already has.")] = False
 
 
+class PlaceParameters(Parameters, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"^[\w.-]{1,64}$", description="As under `[placements]`.")]
+    user: Id | None = None
+    items: Annotated[tuple[Id, ...], Meta(description="The product of the page, or the cart.")] = field(
+        default=(), name="item"
+    )
+
+
 class SimilarParameters(RankingParameters, kw_only=True):
     item: Id
 
@@ -138,10 +147,12 @@ class ParameterParser(Generic[P]):
         self._repeats = {
             each.encode_name: get_origin(getattr(each.type, "__origin__", None)) is tuple
             for each in msgspec.structs.fields(kind)
+            if each.name != IN_PATH
         }
 
-    def parse(self, query: bytes) -> P:
+    def parse(self, query: bytes, path: dict[str, str]) -> P:
         given = self._split(query)
+        given.update(path)
         try:
             parameters = msgspec.convert(given, self._kind, strict=False)
         except msgspec.ValidationError as error:

@@ -5,9 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 from streamcf.http import parameters as given
-from streamcf.http.replies import EventList, ItemList, RejectionList, ResultList, RuleList, UserList
-from streamcf.query import Recommender, Result
+from streamcf.http.replies import (
+    EventList,
+    ItemList,
+    PlacementList,
+    RejectionList,
+    ResultList,
+    RuleList,
+    UserList,
+)
+from streamcf.query import Placed, Recommender, Result
 from streamcf.query.arguments import parse_pins
+from streamcf.query.experiments import ArmResult
 from streamcf.query.filters import parse_where
 
 
@@ -50,6 +59,26 @@ def recently_viewed(shop: Recommender, asked: given.RecentlyViewedParameters) ->
 def bestsellers(shop: Recommender, asked: given.BestsellersParameters) -> ResultList:
     """The items in the most orders."""
     return ResultList(shop.bestsellers(asked.days, asked.n, offset=asked.offset, **_rules_of(asked)))
+
+
+def place(shop: Recommender, asked: given.PlaceParameters) -> Placed:
+    """A named placement's items, with the user's arm and the `request` to send back."""
+    return shop.place(asked.name, asked.user, asked.items)
+
+
+def placements(shop: Recommender, asked: given.Parameters) -> PlacementList:
+    """The configured placements, each with the query of each arm."""
+    return PlacementList(
+        {
+            name: {arm_name: arm.query for arm_name, arm in placement.resolved_arms().items()}
+            for name, placement in shop.config.placements.items()
+        }
+    )
+
+
+def results(shop: Recommender, asked: given.Parameters) -> dict[str, dict[str, ArmResult]]:
+    """By placement and arm, what was shown and earned, and how the arms compare."""
+    return shop.results()
 
 
 def audience(shop: Recommender, asked: given.AudienceParameters) -> UserList:
@@ -153,16 +182,20 @@ QUICK_QUERIES: tuple[Query, ...] = (
     rank,
     recently_viewed,
     bestsellers,
+    place,
+    placements,
     predict,
     rules,
     items,
     status,
 )
 # The time of these grows with the store or with a user's history, so they run in a thread.
-SLOW_QUERIES: tuple[Query, ...] = (audience, search, history, user_data, rejected)
+SLOW_QUERIES: tuple[Query, ...] = (results, audience, search, history, user_data, rejected)
 # A query's annotations and docstring are its OpenAPI entry.
 QUERIES = QUICK_QUERIES + SLOW_QUERIES
 
 
 def path_of(query: Query) -> str:
+    if query is place:
+        return "/v1/placements/{name}"
     return f"/v1/{query.__name__.replace('_', '-')}"

@@ -28,6 +28,10 @@ class ResultList(msgspec.Struct):
     items: list[Result]
 
 
+class PlacementList(msgspec.Struct):
+    placements: dict[str, dict[str, str]]
+
+
 class UserList(msgspec.Struct):
     users: list[Customer]
 

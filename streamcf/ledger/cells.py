@@ -64,6 +64,12 @@ def fold(
     return Cells(cells.bounds, *(column[:count] for column in cells[1:])), summaries
 
 
+def uncounted(cells: Cells, summaries: Array, max_user_items: int) -> Array:
+    """A mask of the users who count in nothing: bots, and those of trust 0."""
+    mask: Array = (np.diff(cells.bounds) > max_user_items) | (summaries["trust"] == 0)
+    return mask
+
+
 def products_of(items: Array, products: Array) -> Array:
     """The item that each one counts for. `products` has, by item, that number plus 1, or 0 for itself."""
     items = items.astype(np.int64)

@@ -34,7 +34,7 @@ def encode(batch: Batch, secret: int, items: ItemNames, sources: Array) -> Encod
         column = batch.columns.get(field.name)
         if isinstance(column, Ids):
             present = column.present()
-            rows[field.column][present] = _short_hashes(column.names)[column.codes[present]]
+            rows[field.column][present] = short_hashes(column.names)[column.codes[present]]
         elif column is not None:
             rows[field.column] = column
     _encode_endorsements(batch, secret, rows)
@@ -45,13 +45,13 @@ def encode_cancellations(orders: list[tuple[str, str]], secret: int, source: int
     """A row for each user and order."""
     rows = blank_rows(len(orders))
     rows["user"] = hash_names([user for user, _ in orders], secret)
-    rows["reference"] = _short_hashes([order for _, order in orders])
+    rows["reference"] = short_hashes([order for _, order in orders])
     rows["key"] = mix(rows["reference"].astype(np.uint64))
     rows["kind"], rows["source"], rows["time"], rows["timed"] = kinds.CANCELLATION, source, time, True
     return rows
 
 
-def _short_hashes(names: list[str]) -> Array:
+def short_hashes(names: list[str]) -> Array:
     """None is 0, which stands for no id."""
     hashes: Array = (hash_names(names) >> np.uint64(32)).astype(np.uint32) | np.uint32(1)
     return hashes

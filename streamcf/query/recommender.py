@@ -1,24 +1,18 @@
 """The query object behind Python, the command line and HTTP."""
 
-import os
-import threading
 import time
-import weakref
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing
 from functools import partial
 from itertools import islice
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
-from streamcf.config import Config
-from streamcf.config.models import default_blend
-from streamcf.errors import InputError, StoreError
+from streamcf.errors import InputError
 from streamcf.events.batch import Rejection
-from streamcf.kernels.arrays import Array
-from streamcf.query import answers, audience, browse, presenting, simple_lists, user_data
+from streamcf.events.requests import request_of
+from streamcf.query import answers, audience, browse, placing, presenting, simple_lists, user_data
 from streamcf.query.answers import Page
 from streamcf.query.arguments import (
     Id,
@@ -33,36 +27,23 @@ from streamcf.query.arguments import (
 )
 from streamcf.query.blend import Blend, Question
 from streamcf.query.choice import NO_ITEMS
-from streamcf.query.results import Customer, Result, Rule
-from streamcf.query.scorers import Scorer, scorer_of
+from streamcf.query.reader import Reader
+from streamcf.query.results import Customer, Placed, Result, Rule
 from streamcf.query.snapshot import Snapshot
-from streamcf.query.users import UserProfile
 from streamcf.ranking.candidates import BOUGHT, ORDERED_WITH, VOTED
 from streamcf.ranking.inputs import NO_PROFILE
 from streamcf.ranking.record import CART, NEW_ITEMS, NEXT_ORDER, TOGETHER
 from streamcf.ranking.weights import NEW_TO_CART, OWN_ITEMS
-from streamcf.store.folder import Folder
-from streamcf.store.layout import FORMAT
 from streamcf.store.view import View
 
+if TYPE_CHECKING:
+    from streamcf.query.experiments import ArmResult
+
 MAX_RANKED = 10_000  # items in one call of `rank`
-_IDLE_PERIOD = 1.0  # seconds between an idle reader's looks for files that it should let go of
 
 
-class Recommender:
+class Recommender(Reader):
     """Answers from a store, beside a live writer or not. Every query sees the latest commit. Thread-safe."""
-
-    def __init__(self, store: str | os.PathLike[str]) -> None:
-        self._lock = threading.Lock()
-        if Folder(store).pointer().format < FORMAT:
-            from streamcf.writer.requests import ensure_upgraded
-
-            ensure_upgraded(Folder(store))
-        self._view = View(store)
-        self._snapshot: Snapshot | None = None
-        self._scorers: dict[tuple[str | None, bool], Scorer | Blend] = {}
-        self._closed = False
-        threading.Thread(target=_release_old_files, args=(weakref.ref(self),), daemon=True).start()
 
     def recommend(
         self,
@@ -236,6 +217,28 @@ class Recommender:
             found += audience.after(found, [self._as_customer(user, item, model) for user in wanted])
         return found[offset:end]
 
+    def place(self, name: str, user: Id | None = None, items: Ids = None) -> Placed:
+        """The answer of a configured placement, from the user's arm. Nothing is written."""
+        with self._lock:
+            placements = self._fresh().placements
+        if not isinstance(name, str) or name not in placements:
+            raise InputError(
+                f"there is no placement {name!r}; the store has {', '.join(placements) or 'none'}"
+            )
+        visitor = one_id(user, "user")
+        chosen = placing.arm_for(name, placements[name], visitor)
+        arm = placements[name][chosen]
+        arguments = placing.arguments_for(name, arm, visitor, id_list(items, "an item"))
+        found = [] if arguments is None else getattr(self, arm.query)(**arguments)
+        return Placed(found, chosen, request_of(name, chosen))
+
+    def results(self) -> "dict[str, dict[str, ArmResult]]":
+        """By placement and arm, what was shown and earned. It reads every event; other queries go on."""
+        from streamcf.query.experiments import results  # loads SciPy, which other queries do without
+
+        with closing(View(self._view.folder.path)) as view:
+            return results(Snapshot(view))
+
     def predict(self, user: Id, item: Id, *, model: str | None = None, explain: bool = False) -> Result:
         """The user's rating of the item; a mean if the neighbours say nothing."""
         with self._lock:
@@ -309,61 +312,6 @@ class Recommender:
         with self._lock:
             return self._fresh().status()
 
-    @property
-    def config(self) -> Config:
-        with self._lock:
-            return self._fresh().config
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed, self._snapshot, self._scorers = True, None, {}
-            self._view.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _fresh(self) -> Snapshot:
-        snapshot, view = self._snapshot, self._view
-        if snapshot is not None and not view.outdated():
-            return snapshot
-        if self._closed:
-            raise StoreError("the recommender is closed")
-        self._snapshot = None  # stays so if following fails half way
-        view.advance()
-        if snapshot is not None and snapshot.basis == view.basis:
-            snapshot.follow()
-        else:
-            snapshot, self._scorers = Snapshot(view), {}
-        self._snapshot = snapshot
-        return snapshot
-
-    def _let_go(self) -> bool:
-        """Move on from files that the writer may have deleted. Returns whether the reader is still open."""
-        with self._lock, suppress(StoreError):  # the next query reports it
-            if not self._closed and self._view.holds_old_files():
-                self._fresh()
-        return not self._closed
-
-    def _scorer(self, snapshot: Snapshot, model: str | None, predicting: bool = False) -> Scorer | Blend:
-        scorer = self._scorers.get((model, predicting))
-        if scorer is None:
-            scorer = self._scorers[model, predicting] = scorer_of(
-                snapshot, snapshot.model_name(model, predicting)
-            )
-        return scorer
-
-    def _blend(self, snapshot: Snapshot, model: str | None) -> Blend:
-        name = model or default_blend(snapshot.models)
-        scorer = self._scorer(snapshot, name)
-        if not isinstance(scorer, Blend):
-            raise InputError(
-                f'this query needs a model with `score = "blend"`, and {scorer.name!r} is not one'
-            )
-        return scorer
-
     def _as_customer(self, user: str, item: Id, model: str | None) -> Customer | None:
         time.sleep(0)  # lets a waiting query take the lock
         with self._lock:
@@ -371,23 +319,3 @@ class Recommender:
             return audience.as_customer(
                 self._blend(snapshot, model), user, self._hash(user), self._item(snapshot, item)
             )
-
-    def _hash(self, user: Id | None) -> int:
-        return xxh3_64_intdigest(one_id(user, "user").encode(), self._view.pointer.secret)
-
-    def _user_profile(self, snapshot: Snapshot, user: Id | None) -> UserProfile:
-        return snapshot.profiles.get(self._hash(user))
-
-    @staticmethod
-    def _item(snapshot: Snapshot, item: Id) -> Array:
-        return item_numbers(snapshot, one_id(item, "item"), "item")
-
-
-def _release_old_files(reference: "weakref.ref[Recommender]") -> None:
-    """A deleted table keeps its content, erased users included, for as long as any process holds it open."""
-    while True:
-        time.sleep(_IDLE_PERIOD)
-        shop = reference()
-        if shop is None or not shop._let_go():
-            return
-        del shop

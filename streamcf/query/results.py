@@ -21,6 +21,14 @@ class Result(Struct, omit_defaults=True, gc=False):
     fields: dict[str, Any] | None = None  # those of the catalogue that were asked for
 
 
+class Placed(Struct, gc=False):
+    """A placement's answer. The shop sends `request` back on its impression and its clicks."""
+
+    items: list[Result]
+    arm: str
+    request: str
+
+
 class Customer(Struct, gc=False):
     user: str
     score: float

@@ -27,6 +27,7 @@ class Snapshot:
         self.view, self.config = view, stored_config(view)
         self.basis = view.basis
         self.models = self.config.active_models
+        self.placements = {name: each.resolved_arms() for name, each in self.config.placements.items()}
         self.items = ItemNames()
         self.catalogue = CatalogueIndex(view)
         self.profiles = UserProfiles(view, self.config.events, self.catalogue, self.items)

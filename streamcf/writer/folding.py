@@ -7,7 +7,7 @@ import numpy as np
 from streamcf.config import EventsConfig
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array, grown
-from streamcf.ledger.cells import Cells, fold, products_of
+from streamcf.ledger.cells import Cells, fold, products_of, uncounted
 from streamcf.ledger.links import Histories
 from streamcf.ledger.orders import Orders, orders_of
 from streamcf.ledger.rating_scale import RatingScale, RatingTally, declared_scale
@@ -41,7 +41,7 @@ def fold_users(histories: Histories, config: EventsConfig, scale: RatingScale, p
     cells, summaries = fold(histories, config.weights, scale, products)
     lengths, trust = np.diff(cells.bounds), summaries["trust"].copy()
     bot = lengths > config.max_user_items
-    excluded = bot | (trust == 0)
+    excluded = uncounted(cells, summaries, config.max_user_items)
 
     def without(users: Array) -> Cells:
         return (

@@ -24,6 +24,7 @@ from broker import wait_for
 from streams import assert_same
 
 EVENTS = ("events", 0)
+PLACEMENTS = {"placements": {"home": {"query": "recommend", "arms": {"a": {}, "b": {}}}}}
 SHARDS = 3
 
 
@@ -62,7 +63,7 @@ class Stage(ExitStack):
         self.members = []
 
     def engine(self, name, role):
-        engine = Engine(self.folder / name, {"models": self.models, "cluster": {"role": role}})
+        engine = Engine(self.folder / name, {"models": self.models, "cluster": {"role": role}} | PLACEMENTS)
         self.callback(engine.close, settle=False)
         return engine
 

@@ -7,6 +7,7 @@ import pytest
 from members import Stage, create_model_topic
 
 from streamcf import Recommender
+from streamcf.events.requests import request_of
 
 from streams import START, bought
 
@@ -18,8 +19,16 @@ def test_a_replica_has_the_fitted_weights_and_answers_every_question_as_one_proc
             user = rng.randrange(150)
             items = [f"i{user % 6}-{number}" for number in rng.sample(range(20), 3)]
             stage.events += bought(
-                f"u{user}", *items, order=order, time=START + order * 1_000 + rng.randrange(900)
+                f"u{user}",
+                *items,
+                order=order,
+                price=order / 7,
+                time=START + order * 1_000 + rng.randrange(900),
             )
+            shown = {"user": f"u{user}", "item": items[0], "request": request_of("home", "ab"[user % 2])}
+            stage.events += [
+                shown | {"type": kind, "time": START + order * 1_000} for kind in ("impression", "click")
+            ]
         stage.events += [
             {"type": "item", "item": f"i{n}-0", "title": "blue mug", "time": START} for n in range(6)
         ]
@@ -31,6 +40,7 @@ def test_a_replica_has_the_fitted_weights_and_answers_every_question_as_one_proc
         with Recommender(stage.replica("replica")) as replica, Recommender(stage.single()) as single:
             assert replica.status()["models"]["activity"]["ranker"]["cart"]["fitted_at"]
             assert replica._view.head.rankers == fitted
+            assert replica.results() == single.results() and single.results()["home"]["b"].revenue > 0
             for ask in (
                 lambda shop: shop.recommend("u7"),
                 lambda shop: shop.recommend("u7", ["i1-0"], buy_again=True),

@@ -81,6 +81,8 @@ def test_the_demo_serves_live_traffic_and_stops_cleanly(command, http, eventuall
     status = started["console"].partition("#")[0] + "v1/status"
     first = http.get(status).json()["events"]
     eventually(lambda: http.get(status).json()["events"] > first)
+    results = status.replace("status", "results")
+    eventually(lambda: http.get(results).json()["product-page"]["ours"]["different"])
     process.terminate()
     assert process.wait() == 0
     assert list(tmp_path.iterdir()) == []

@@ -9,6 +9,7 @@ import pytest
 
 from streamcf import Engine, Recommender
 from streamcf.events.parse import Records, from_records
+from streamcf.events.requests import request_of
 
 from streams import START, all_lists, bought
 
@@ -223,7 +224,7 @@ def test_a_refund_follows_its_order_to_the_customer(tmp_path):
 
 def test_a_click_counts_as_a_view_and_an_impression_as_nothing(tmp_path):
     shown = [
-        {"type": kind, "user": "u", "item": item, "request": "r"}
+        {"type": kind, "user": "u", "item": item, "request": request_of("home", "ours")}
         for kind, item in (("click", "b"), ("impression", "c"))
     ]
     with Engine(tmp_path, SUM) as engine, Recommender(tmp_path) as shop:

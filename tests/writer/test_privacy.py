@@ -12,6 +12,7 @@ import pytest
 from streamcf import Engine, Recommender
 from streamcf.events.identity import LineIds
 from streamcf.events.parse import from_objects, to_objects
+from streamcf.events.requests import request_of
 from streamcf.store import inbox
 
 from broker import wait_for
@@ -101,7 +102,7 @@ def test_everything_about_a_user_is_given_and_nothing_about_others(tmp_path):
         {"type": "merge", "user": GUEST, "into": USER, "time": START + 1},
         {"type": "trust", "user": USER, "value": 2, "time": START + 2},
         {"type": "endorse", "user": USER, "target": "expert", "value": 3, "time": START + 3},
-        {"type": "impression", "user": USER, "request": "r", "time": START + 4},
+        {"type": "impression", "user": USER, "request": request_of("home", "ours"), "time": START + 4},
         *bought("expert", "b"),
         *bought(GUEST, "of the next person at this device", time=START + 5),
         *(BAD | {"user": user} for user in (USER, "other")),

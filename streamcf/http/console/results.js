@@ -27,13 +27,13 @@ export function knowsOrders() {
   return Object.entries(monitor.status.models).some(([name, model]) => model.score === "blend" && (!chosen || name === chosen));
 }
 
-async function loadResults({ path, ...parameters }) {
-  const { items } = await get(path, parameters);
+export async function loadResults({ path, ...parameters }) {
+  const { items, arm } = await get(path, parameters);
   const shown = items.flatMap((result) => [result, ...(result.because ?? []).slice(0, REASONS)]);
-  return { items, catalogue: await describe(shown.map((each) => each.item)) };
+  return { items, arm, catalogue: await describe(shown.map((each) => each.item)) };
 }
 
-function resultList({ items, catalogue }) {
+export function resultList({ items, catalogue }) {
   if (!items.length) return note("There is nothing to recommend.");
   const best = Math.max(...items.map((result) => result.score));
   const row = (result) => {

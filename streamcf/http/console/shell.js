@@ -8,6 +8,7 @@ import { monitor, needsKey, problems } from "./monitor.js";
 import { cartPage } from "./pages/cart.js";
 import { customerPage } from "./pages/customer.js";
 import { healthPage } from "./pages/health.js";
+import { placementsPage } from "./pages/placements.js";
 import { productPage } from "./pages/product.js";
 import { rejectedPage } from "./pages/rejected.js";
 
@@ -17,6 +18,7 @@ const PAGES = [
   { name: "products", title: "Products", view: productPage, subject: "item" },
   { name: "customers", title: "Customers", view: customerPage, subject: "user" },
   { name: "cart", title: "Cart", view: cartPage, subject: "cart" },
+  { name: "placements", title: "Placements", view: placementsPage },
   { name: "rejected", title: "Rejected", view: rejectedPage },
 ];
 
