@@ -15,6 +15,7 @@ from streamcf.ledger.cells import fold, products_of, uncounted
 from streamcf.ledger.encoding import short_hashes
 from streamcf.ledger.links import Histories
 from streamcf.ledger.merge_graph import MergeGraph
+from streamcf.ledger.orders import order_names
 from streamcf.ledger.returns import kept_quantities
 from streamcf.ledger.rows import ROW, pick
 from streamcf.query.snapshot import Snapshot
@@ -100,7 +101,7 @@ def _credit_clicks(
     earned &= time[line] - time[click] <= WINDOW
     line, credited = line[earned], arm[click[earned]]
     np.add.at(counts["revenue"], credited, paid[line])
-    order = np.where(reference[line] != 0, reference[line], time[line])
+    order = order_names(rows, user)[line]
     np.add.at(
         counts["orders"], credited[np.unique(mix(credited, user[line], order), return_index=True)[1]], 1
     )

@@ -198,3 +198,11 @@ def test_each_query_can_be_exported_and_guests_only_when_asked(store, tmp_path, 
     written = (tmp_path / "out.csv").read_text()
     assert f"\n{row}" in written
     assert ("order:" in written) == ("--guests" in options)
+
+
+def test_purchases_without_time_or_order_are_one_order_if_they_are_sent_together(tmp_path):
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        engine.ingest([*bought("u", "teapot"), *bought("v", "spade"), *bought("u", "mug")])
+        engine.ingest(bought("u", "hose"))
+        engine.compact()
+        assert [each.item for each in shop.bought_together("teapot") if each.source == "neighbors"] == ["mug"]
