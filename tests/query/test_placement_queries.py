@@ -206,3 +206,12 @@ def test_purchases_without_time_or_order_are_one_order_if_they_are_sent_together
         engine.ingest(bought("u", "hose"))
         engine.compact()
         assert [each.item for each in shop.bought_together("teapot") if each.source == "neighbors"] == ["mug"]
+
+
+def test_a_boost_brings_in_an_item_that_no_list_holds(tmp_path):
+    with Engine(tmp_path) as engine:
+        engine.ingest(bought("regular", *(f"i{n}" for n in range(80))) + bought("u", "i0"))
+        engine.ingest([{"type": "item", "item": "unsold", "price": 1}])
+    with Recommender(tmp_path) as shop:
+        assert "unsold" not in [each.item for each in shop.recommend("u", n=70)]
+        assert shop.recommend("u", boosts={"unsold": 1e6})[0].item == "unsold"
