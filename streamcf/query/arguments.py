@@ -52,11 +52,17 @@ def id_list(values: Ids, name: str) -> list[str]:
 
 def item_numbers(snapshot: Snapshot, values: Ids, name: str) -> Array:
     """The distinct numbers, ascending, of the products that the items stand for, if they are known."""
-    names = id_list(values, name)
-    if not names:
+    return numbers_of(snapshot, id_list(values, name))
+
+
+def numbers_of(snapshot: Snapshot, ids: list[str]) -> Array:
+    """`item_numbers` for ids that are already checked."""
+    if not ids:
         return NO_ITEMS
-    known = [number for number in map(snapshot.items.numbers.get, names) if number is not None]
-    return np.array(sorted(set(map(snapshot.catalogue.product_of, known))), np.uint32)
+    known = {number for number in map(snapshot.items.numbers.get, ids) if number is not None}
+    if len(snapshot.catalogue.products):
+        known = set(map(snapshot.catalogue.product_of, known))
+    return np.array(sorted(known), np.uint32)
 
 
 def page_end(n: int, offset: int) -> int:

@@ -21,6 +21,7 @@ from streamcf.query.arguments import (
     id_list,
     item_numbers,
     number,
+    numbers_of,
     one_id,
     page_end,
     rules_of,
@@ -165,7 +166,7 @@ class Recommender(Reader):
             question = Question(kind, known.profile(scorer.model), known.purchases)
             pins = options.get("pins")
             pinned = id_list(pins.values(), "a pinned item") if isinstance(pins, Mapping) else []
-            numbers = item_numbers(snapshot, given, "an item")
+            numbers = numbers_of(snapshot, given)
             strangers = (
                 np.setdiff1d(item_numbers(snapshot, pinned, "a pinned item"), numbers) if pinned else NO_ITEMS
             )

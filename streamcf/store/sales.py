@@ -1,6 +1,8 @@
 """Order lines by the hour, for counting bestsellers over any period. They name no user.
 
-A line is one number: the second of its order in the high bits, and its item in the low 31.
+A line is one number: the second of its order in the high bits, and its item in the low 31. An hour is kept in
+parts of growing size. New lines go to the smallest, and a full part is emptied into the next, so that a
+sale does not rewrite its whole hour.
 """
 
 import numpy as np
@@ -10,10 +12,11 @@ from streamcf.kernels.arrays import Array
 from streamcf.store import layout
 from streamcf.store.records import Records
 
-PREFIX = layout.list_prefix("/sales")  # hour -> its lines, in order
+PREFIX = layout.list_prefix("/sales")  # hour, part -> its lines, in order
 REVISION = layout.list_prefix("/sales revision")  # changes whenever an hour that was over does
 TOTALS = layout.model_journal("/sales")  # a table of each item's orders
 OPEN_HOURS = 2  # the latest hours, which are not yet over
+PART_SIZES = (2**6, 2**11, 2**16, 2**21, np.inf)  # the most lines of each part
 
 _ITEM_BITS = np.uint64(31)
 _LAST_SECOND = 2**33 - 1
@@ -40,6 +43,15 @@ def first_line(hour: int) -> np.uint64:
     return np.uint64(min(hour * 3_600 << 31, 2**64 - 1))
 
 
+def keys_of(hours: Array) -> list[bytes]:
+    """Those of each hour's parts, the smallest first."""
+    return layout.all_numbered(PREFIX, (hours[:, None] << 8 | np.arange(len(PART_SIZES))).reshape(-1))
+
+
+def hour_in(key: bytes) -> int:
+    return int.from_bytes(key[-8:-1])
+
+
 def read_hours(records: Records, hours: Array) -> Array:
-    stored = records.get_many(layout.all_numbered(PREFIX, hours)) if len(hours) else []
+    stored = records.get_many(keys_of(hours)) if len(hours) else []
     return np.frombuffer(b"".join(filter(None, stored)), "<u8")

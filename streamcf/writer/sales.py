@@ -6,7 +6,7 @@ import numpy as np
 
 from streamcf.kernels.arrays import Array, grown
 from streamcf.ledger.orders import Orders
-from streamcf.store import layout, sales
+from streamcf.store import sales
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 
@@ -49,7 +49,7 @@ class SalesWriter:
         hours = {hour: (lines, lines[:0]) for hour, lines in _by_hour(added)}
         hours |= {hour: (hours.get(hour, (lines[:0],))[0], lines) for hour, lines in _by_hour(removed)}
         if self._afresh:
-            stored = (int.from_bytes(key[-8:]) for key, _ in self._database.scan(sales.PREFIX))
+            stored = (sales.hour_in(key) for key, _ in self._database.scan(sales.PREFIX))
             hours = dict.fromkeys(stored, (added[:0], added[:0])) | hours
         rewritten = [hour for hour, change in hours.items() if self._stage_hour(batch, hour, *change)]
         if rewritten and (self._afresh or min(rewritten) <= sales.hour_of(now) - sales.OPEN_HOURS):
@@ -66,15 +66,21 @@ class SalesWriter:
         """Returns whether the hour has changed."""
         np.add.at(self._totals[:, 0], sales.items_of(added), 1.0)
         np.add.at(self._totals[:, 0], sales.items_of(removed), -1.0)
-        key = layout.numbered(sales.PREFIX, hour)
-        stored, lines = np.frombuffer(self._database.get(key) or b"", "<u8"), added
-        if not self._afresh:
-            lines = np.sort(np.append(stored, added))
-            copies_before = np.arange(len(removed)) - removed.searchsorted(removed)
-            lines = np.delete(lines, lines.searchsorted(removed) + copies_before)
-        if np.array_equal(lines, stored):
-            return False
-        batch.put(key, lines.tobytes()) if len(lines) else batch.delete(key)
+        keys = sales.keys_of(np.array([hour]))
+        if self._afresh:
+            stored = sales.read_hours(self._database, np.array([hour]))
+            if np.array_equal(np.sort(stored), added):
+                return False
+            for key in keys if len(stored) else ():
+                batch.delete(key)
+        for key, most in zip(keys, sales.PART_SIZES, strict=True):
+            if not len(added) and not len(removed):
+                break
+            stored = np.frombuffer(b"" if self._afresh else self._database.get(key) or b"", "<u8")
+            lines, removed = _without(np.sort(np.append(stored, added)) if len(stored) else added, removed)
+            lines, added = (lines, lines[:0]) if len(lines) <= most else (lines[:0], lines)
+            if not np.array_equal(lines, stored):
+                batch.put(key, lines.tobytes()) if len(lines) else batch.delete(key)
         return True
 
     def _reset(self) -> None:
@@ -82,6 +88,13 @@ class SalesWriter:
         self._count = 0
         self._removed = [self._added]
         self._afresh = False
+
+
+def _without(lines: Array, removed: Array) -> tuple[Array, Array]:
+    """The lines less one copy for each removed one, and the removed ones that were not among them."""
+    places = lines.searchsorted(removed) + np.arange(len(removed)) - removed.searchsorted(removed)
+    found = places < lines.searchsorted(removed, "right")
+    return np.delete(lines, places[found]), removed[~found]
 
 
 def _by_hour(lines: Array) -> Iterator[tuple[int, Array]]:

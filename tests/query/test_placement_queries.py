@@ -215,3 +215,27 @@ def test_a_boost_brings_in_an_item_that_no_list_holds(tmp_path):
     with Recommender(tmp_path) as shop:
         assert "unsold" not in [each.item for each in shop.recommend("u", n=70)]
         assert shop.recommend("u", boosts={"unsold": 1e6})[0].item == "unsold"
+
+
+def test_a_busy_hour_keeps_its_count_through_sales_returns_and_a_restart(tmp_path):
+    rng, config = random.Random(0), {"models": {"m": {"values": "binary"}}}
+    standing, users = {}, iter(range(10**6))
+    for _ in range(2):
+        with Engine(tmp_path, config) as engine, Recommender(tmp_path) as shop:
+            for size in (3_000, 1, 40, 40, 0, 700, 1_500, 1):
+                returned = rng.sample(sorted(standing), min(len(standing), 30))
+                sold = {next(users): f"i{rng.randrange(5)}" for _ in range(size)}
+                engine.ingest(
+                    [
+                        {"type": "return", "user": user, "item": standing.pop(user), "time": START}
+                        for user in returned
+                    ]
+                    + [
+                        line
+                        for user, item in sold.items()
+                        for line in bought(user, item, time=START + user % 3)
+                    ]
+                )
+                standing |= sold
+                engine.compact()
+                assert {each.item: each.score for each in shop.bestsellers(1)} == Counter(standing.values())
