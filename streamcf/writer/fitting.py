@@ -31,6 +31,7 @@ SAMPLE_ROWS = 1_500_000  # a larger store is fitted on a random part of its user
 _CHANGE = 0.25  # of the events at the last fit
 _OLD_AFTER = 30 * kinds.DAY  # both by the events' clock and by the wall's
 _LOOK_PERIOD = 1.0  # seconds
+_BACKLOG_RATE = 20_000  # events a second
 _REST = 9  # times as long as a fit in the background took
 
 _log = logging.getLogger(__name__)
@@ -58,9 +59,12 @@ class Fitter:
 
     def keep_fitting(self, stopping: threading.Event) -> None:
         """A failure leaves the old weights live, which is no reason to stop the writer."""
-        rest = 0.0
+        rest, stored = 0.0, self._writer.live.database.head.events_stored
         while not stopping.wait(_LOOK_PERIOD + rest):
-            began = time.monotonic()
+            began, before, stored = time.monotonic(), stored, self._writer.live.database.head.events_stored
+            if stored - before > _BACKLOG_RATE * (_LOOK_PERIOD + rest):
+                rest = 0.0
+                continue  # a fit would slow the backlog down, and be outdated at its end
             try:
                 self.fit_if_due(stoppable=True)
                 rest = _REST * (time.monotonic() - began)
