@@ -1,6 +1,7 @@
 """Connecting with kafka-python: safe settings in, and our own errors out."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
@@ -56,15 +57,26 @@ def _why_unreachable(settings: dict[str, Any]) -> BaseException | None:
         # A broker hangs up after refusing a login, and the client may see only that.
         protocol = settings["security_protocol"].removeprefix("SASL_")
         anonymous = settings | {"security_protocol": protocol, "sasl_mechanism": None}
-        if _try_one_request(anonymous) is None:
+        if _can_connect(anonymous):
             cause = _try_one_request(settings)
             if isinstance(cause, errors.KafkaConnectionError):
                 return errors.SaslAuthenticationFailedError("the broker hung up")  # type: ignore[no-any-return]
     return cause
 
 
+def _can_connect(settings: dict[str, Any]) -> bool:
+    """Connecting asks for the versions. Before a login, a broker hangs up on any further request."""
+    deadline = time.monotonic() + _DIAGNOSIS_SECONDS
+    with closing(KafkaNetClient(**settings)) as network:
+        while time.monotonic() < deadline:
+            if any(network.ready(broker.node_id) for broker in network.cluster.bootstrap_brokers()):
+                return True
+            network.poll(50)
+    return False
+
+
 def _try_one_request(settings: dict[str, Any]) -> BaseException | None:
-    """Ask each listed broker for its versions, which needs no login. None if any of them answers."""
+    """Ask each listed broker for its versions. None if any of them answers."""
     with closing(KafkaNetClient(**settings)) as network:
         brokers = network.cluster.bootstrap_brokers()
         answers = [network.send(broker.node_id, ApiVersionsRequest(version=0)) for broker in brokers]

@@ -7,9 +7,11 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs
 
 import pytest
+from kafka.errors import KafkaConnectionError
 from topics import ListSink, basic, catch_up, invoke, json_service, pairs, purchases, step_until, write_topic
 
 from streamcf.config.kafka import KafkaConfig
+from streamcf.kafka import connection
 from streamcf.kafka.client import Reader
 from streamcf.kafka.consumer import Consumer
 from streamcf.kafka.errors import KafkaFailure, Unreachable
@@ -47,6 +49,13 @@ def test_a_wrong_scram_password_and_an_unknown_certificate_are_told_apart(accoun
     with pytest.raises(Unreachable, match="certificate verify failed"):
         Reader(KafkaConfig(**account.settings | {"ca_file": None, "timeout": 1}))
     monkeypatch.setenv("STREAMCF_KAFKA_PASSWORD", "battery staple")
+    with pytest.raises(KafkaFailure, match="refused the login"):
+        Reader(KafkaConfig(**account.settings | {"timeout": 1}))
+
+
+def test_a_refused_login_is_named_even_if_only_the_hanging_up_is_seen(account, monkeypatch):
+    monkeypatch.setenv("STREAMCF_KAFKA_PASSWORD", "battery staple")
+    monkeypatch.setattr(connection, "_try_one_request", lambda _: KafkaConnectionError("socket disconnected"))
     with pytest.raises(KafkaFailure, match="refused the login"):
         Reader(KafkaConfig(**account.settings | {"timeout": 1}))
 
