@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo demo-kafka test test-kafka test-bounds peers lint bench
+.PHONY: demo demo-kafka test test-kafka test-bounds checked-kernels peers lint bench
 
 demo: $(VENV)/.base $(VENV)/.kernels
 	$(BIN)/streamcf demo
@@ -23,12 +23,13 @@ test-kafka: $(VENV)/.test $(VENV)/.kernels
 	STREAMCF_TEST_KAFKA=apache $(BIN)/pytest -m kafka --numprocesses 2 --dist loadgroup --quiet
 
 # The kernels' tests, compiled apart with a check on every index.
-test-bounds: export NUMBA_BOUNDSCHECK = 1
-test-bounds: export NUMBA_CACHE_DIR = $(abspath $(VENV))/checked-kernels
-test-bounds: $(VENV)/.test
-	rm -rf $(NUMBA_CACHE_DIR)
-	$(BIN)/streamcf demo > /dev/null
+test-bounds checked-kernels: export NUMBA_BOUNDSCHECK = 1
+test-bounds checked-kernels: export NUMBA_CACHE_DIR = $(abspath $(VENV))/checked-kernels
+test-bounds: checked-kernels
 	$(BIN)/pytest --numprocesses 2 --quiet $(addprefix tests/,model family ranking query writer store events)
+
+checked-kernels: $(VENV)/.test $(VENV)/.checked-kernels
+	$(BIN)/streamcf demo > /dev/null
 
 # Other recommenders, with which `make test` then compares the lists.
 peers: $(VENV)/.test
@@ -59,6 +60,12 @@ $(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@ $(VENV)/.test $(VENV)/.base
 
 # Numba's cache misses a change in a kernel's callee when that is in another file.
-$(VENV)/.kernels: $(shell grep -rl 'streamcf.kernels.jit' streamcf --include '*.py') | $(BIN)/python
+KERNELS := $(shell grep -rl 'streamcf.kernels.jit' streamcf --include '*.py')
+
+$(VENV)/.kernels: $(KERNELS) | $(BIN)/python
 	find streamcf -name '*.nb[ic]' -delete
+	touch $@
+
+$(VENV)/.checked-kernels: $(KERNELS) | $(BIN)/python
+	rm -rf $(VENV)/checked-kernels
 	touch $@

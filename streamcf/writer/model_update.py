@@ -117,9 +117,9 @@ class ModelUpdater:
         self._sales.stage(batch, len(work.ranks), self._overview.now)
         for name, model in self.models.items():
             for kind, lists in model.basket_lists.items():
-                self.publishers[name + kind].stage_rows(
-                    batch, lists.refresh(work.ranks, work.owned), len(work.ranks)
-                )
+                # Until a model has data, its statistics do not cover the items.
+                changed = lists.refresh(work.ranks, work.owned) if name in self._fed else iter(())
+                self.publishers[name + kind].stage_rows(batch, changed, len(work.ranks))
         return batch
 
     def publish(self, batch: Changeset, work: Work) -> None:
