@@ -186,9 +186,8 @@ class ModelUpdater:
             self._weights.note(users, after.trust)
             tasks = []
             if self._answers_queries:
-                self._sales.replace(
-                    counted_lines(orders[0], before.excluded), counted_lines(orders[1], after.excluded)
-                )
+                lines = counted_lines(orders[0], before.excluded), counted_lines(orders[1], after.excluded)
+                tasks.append(partial(self._sales.replace, *lines))
                 tasks.append(
                     partial(self._demand.replace, before.cells, before.trust, after.cells, after.trust)
                 )

@@ -34,10 +34,8 @@ class SalesWriter:
 
     def replace(self, old: Array, new: Array) -> None:
         if len(old):
-            lines, places = np.unique(np.append(old, new), return_inverse=True)
-            gain = np.bincount(places, np.repeat([-1, 1], [len(old), len(new)])).astype(np.int64)
-            self._removed.append(lines.repeat(np.maximum(-gain, 0)))
-            new = lines.repeat(np.maximum(gain, 0))
+            new, gone = _without(np.sort(new), np.sort(old))
+            self._removed.append(gone)
         self._added = grown(self._added, self._count + len(new))
         self._added[self._count : self._count + len(new)] = new
         self._count += len(new)
@@ -92,8 +90,11 @@ class SalesWriter:
 
 def _without(lines: Array, removed: Array) -> tuple[Array, Array]:
     """The lines less one copy for each removed one, and the removed ones that were not among them."""
-    places = lines.searchsorted(removed) + np.arange(len(removed)) - removed.searchsorted(removed)
-    found = places < lines.searchsorted(removed, "right")
+    counted = np.arange(len(removed))
+    copies_before = counted - np.maximum.accumulate(counted * np.append(True, np.diff(removed) != 0))
+    places = lines.searchsorted(removed) + copies_before
+    found = places < len(lines)
+    found[found] = lines[places[found]] == removed[found]
     return np.delete(lines, places[found]), removed[~found]
 
 
