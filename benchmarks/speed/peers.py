@@ -25,8 +25,16 @@ class Taken(NamedTuple):
 
 def taken(events: pd.DataFrame) -> Taken:
     (rows, users), (columns, items) = pd.factorize(events.user), pd.factorize(events["item"])
-    amounts = np.where(events.type == "return", -events.value, events.value)
-    matrix = (sparse.csr_matrix((amounts, (rows, columns))) > 0).astype(np.float32)
+    returned = (events.type == "return").to_numpy()
+    amounts = np.where(returned, -events.value, events.value)
+    matrix = sparse.csr_matrix((amounts, (rows, columns)))
+    if returned.any():  # a return takes back only what was bought no later than a day after it
+        order = np.lexsort((returned, events.time + returned * np.timedelta64(1, "D")))
+        cell = [rows[order], columns[order]]
+        unmatched = -pd.Series(amounts[order]).groupby(cell).cumsum().groupby(cell).min().clip(upper=0)
+        places = tuple(unmatched.index.get_level_values(level) for level in range(2))
+        matrix += sparse.csr_matrix((unmatched, places), matrix.shape)
+    matrix = (matrix > 0).astype(np.float32)
     human = np.diff(matrix.indptr) <= EventsConfig().max_user_items
     matrix = matrix[human]
     sold = matrix.getnnz(axis=0) > 0
