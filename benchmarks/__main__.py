@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from benchmarks.speed import building, files, querying, streaming
+from benchmarks.speed import building, files, querying, serving, streaming
 from benchmarks.speed.measure import Row, hardware
 
 CASES = {
@@ -20,7 +20,9 @@ CASES = {
     "import-sparse": partial(files.importing, "sparse shop"),
     "backlog": streaming.backlog,
     "freshness": streaming.freshness,
-    "http": streaming.http,
+    "http-journey": partial(serving.under_traffic, "Complete Journey"),
+    "http-sparse": partial(serving.under_traffic, "sparse shop"),
+    "workers": serving.list_memory,
 }
 
 

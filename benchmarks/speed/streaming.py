@@ -1,10 +1,7 @@
-"""Through Kafka and HTTP: reading a backlog, freshness, and queries during ingestion."""
+"""Through Kafka: reading a backlog, and freshness."""
 
 import json
 import multiprocessing
-import os
-import re
-import shutil
 import subprocess
 import sys
 import time
@@ -17,7 +14,7 @@ import pandas as pd
 
 from benchmarks.speed.measure import SETS, STREAMCF, Row, duration, scratch, timed
 from streamcf import Engine, Recommender
-from tests.local_kafka import LocalKafka, free_ports
+from tests.local_kafka import LocalKafka
 
 RATE = 5_000  # events a second
 
@@ -45,19 +42,6 @@ app = Application(sys.argv[1], consumer_group="count", auto_offset_reset="earlie
                   use_changelog_topics=False, loglevel="ERROR")
 app.dataframe(app.topic(sys.argv[2])).update(count, stateful=True)
 app.run(count=int(sys.argv[3]), collect=False)
-"""
-
-CONSTANT = """
-import sys, uvicorn
-from starlette.applications import Starlette
-from starlette.responses import Response
-from starlette.routing import Route
-
-async def constant(request):
-    return Response(b'{"items": []}', media_type="application/json")
-
-uvicorn.run(Starlette(routes=[Route("/v1/recommend", constant)]), port=int(sys.argv[1]), lifespan="off",
-            log_level="warning", access_log=False, proxy_headers=False, server_header=False)
 """
 
 
@@ -137,7 +121,7 @@ def _trickle(address: str, topic: str, records: list[tuple[bytes, bytes]], stop)
 
 
 @contextmanager
-def busy_shop(name: str, seconds: int, *flags) -> Iterator[tuple[Path, LocalKafka, str, list[str]]]:
+def busy_shop(name: str, seconds: int) -> Iterator[tuple[Path, LocalKafka, str]]:
     """`run` over a set's history, while the rest of the set arrives at `RATE`."""
     events, context = SETS[name](), multiprocessing.get_context("spawn")
     cut, stop = len(events) - (seconds + 5) * RATE, context.Event()
@@ -145,9 +129,7 @@ def busy_shop(name: str, seconds: int, *flags) -> Iterator[tuple[Path, LocalKafk
         store, topic = folder / "store", broker.create_topic(partitions=4)
         with Engine(store) as engine:
             engine.ingest(events[:cut])
-        with started(
-            *STREAMCF, "run", "--store", store, "--brokers", broker.address, "--topic", topic, *flags
-        ):
+        with started(*STREAMCF, "run", "--store", store, "--brokers", broker.address, "--topic", topic):
             with Recommender(store) as shop:
                 while shop.status()["compactions"] < 2:
                     time.sleep(0.1)
@@ -157,7 +139,7 @@ def busy_shop(name: str, seconds: int, *flags) -> Iterator[tuple[Path, LocalKafk
             sender.start()
             time.sleep(4)
             try:
-                yield store, broker, topic, events.user[:cut].astype(str).unique().tolist()
+                yield store, broker, topic
             finally:
                 stop.set()
                 sender.join()
@@ -166,7 +148,7 @@ def busy_shop(name: str, seconds: int, *flags) -> Iterator[tuple[Path, LocalKafk
 def freshness(seconds: int = 25) -> list[Row]:
     table = []
     for name in ("Online Retail", "Complete Journey"):
-        with busy_shop(name, seconds) as (store, broker, topic, _), Recommender(store) as shop:
+        with busy_shop(name, seconds) as (store, broker, topic), Recommender(store) as shop:
             delays = _probe(shop, producer(broker.address), topic, seconds)
         for what, found in zip(("the user's answer", "the lists"), delays, strict=True):
             worst = float(np.quantile(found, 0.99))
@@ -200,41 +182,3 @@ def _probe(shop: Recommender, sender, topic: str, seconds: int) -> tuple[list[fl
         time.sleep(0.01)
     sender.close()
     return delays
-
-
-def http(seconds: int = 8) -> list[Row]:
-    if not shutil.which("wrk"):
-        return [Row("HTTP recommendations during ingestion", "", "not measured: it needs `wrk`")]
-    table = []
-    for name in ("Online Retail", "Complete Journey"):
-        ports = free_ports(2)
-        with (
-            started(sys.executable, "-c", CONSTANT, ports[1]),
-            busy_shop(name, 2 * seconds + 6, "--port", ports[0]) as (store, _, _, users),
-        ):
-            script = store.parent / "users.lua"
-            script.write_text(
-                f"users = {{{', '.join(map(repr, users))}}}\n"
-                "request = function()\n"
-                "  return wrk.format('GET', '/v1/recommend?user=' .. users[math.random(#users)])\nend"
-            )
-            _load(script, ports[0], 4)
-            ours, constant = (_load(script, port, seconds) for port in ports)
-        against = f"a constant, {constant:,.0f}/s"
-        table.append(
-            Row(
-                "HTTP recommendations at 5,000 events/s",
-                name,
-                f"{ours:,.0f}/s",
-                against,
-                ours / constant,
-            )
-        )
-    return table
-
-
-def _load(script: os.PathLike, port: int, seconds: int) -> float:
-    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", script, f"http://127.0.0.1:{port}"]
-    report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    assert "Non-2xx" not in report, report
-    return float(re.search(r"Requests/sec:\s*([\d.]+)", report)[1])

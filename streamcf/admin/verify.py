@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from streamcf.config.models import BASKET_LISTS
 from streamcf.errors import StoreError
 from streamcf.kernels.arrays import Array
-from streamcf.query.lists import Entries
 from streamcf.query.snapshot import Snapshot
+from streamcf.query.stored_lists import Entries
 from streamcf.store.folder import Folder
 from streamcf.store.locks import Claim
 from streamcf.store.membership import Holding
@@ -46,6 +46,7 @@ def verify(store: str | os.PathLike[str], progress: Callable[[range], Iterable[i
         rebuild_from_events(view, view.pointer, copy.generations / claim.name, sections)
         copy.point_to(claim.name, view.pointer.secret)
         rebuilt = Snapshot(stack.enter_context(closing(View(claim.path))))
+        view.head.list_files = {}  # the lists in RocksDB are to be checked, not their copies
         return _compare(Snapshot(view), rebuilt, comparable, progress)
 
 
@@ -72,7 +73,9 @@ def _comparable(view: View) -> dict[str, Holding | None]:
 
 
 def _entries(snapshot: Snapshot, name: str, items: Array) -> Entries:
-    return (snapshot.baskets(name) if name.endswith(BASKET_LISTS) else snapshot.lists(name)).entries(items)
+    if name.endswith(BASKET_LISTS):
+        return snapshot.baskets(name).basket_entries(items)
+    return snapshot.lists(name).entries(items)
 
 
 def _compare(

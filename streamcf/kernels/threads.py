@@ -48,6 +48,14 @@ class Threads:
         while running:
             yield running.popleft().result()
 
+    def start(self, task: Callable[[], R], cost: float) -> Future[R]:
+        """Begin a task of about `cost` nanoseconds, beside the caller if that is worth it."""
+        if self.count > 1 and cost > _WORTH_A_THREAD:
+            return self._pool.submit(task)
+        done: Future[R] = Future()
+        done.set_result(task())
+        return done
+
     def together(self, tasks: Sequence[Callable[[], object]], cost: float) -> None:
         """Run tasks that share no data, and cost about `cost` nanoseconds in all."""
         apart = self.count > 1 and cost > 10 * _WORTH_A_THREAD

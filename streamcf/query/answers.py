@@ -110,7 +110,7 @@ def reordered(
         results = [] if isinstance(scorer, Blend) else _scored_among(scorer, profile, items, rules, page)
         taken = item_numbers(snapshot, [result.item for result in results], "an item")
         rest = np.setdiff1d(items, taken)
-        rest_items, shares = snapshot.chooser.best(rest, snapshot.trends.scores[rest], rules, page.end)
+        rest_items, shares = snapshot.chooser.best(rest, snapshot.trends.scores(rest), rules, page.end)
         for item, score in zip(rest_items, below(shares, [each.score for each in results]), strict=True):
             results.append(
                 Result(snapshot.items.names[item], score, "trending", [] if page.explain else None)
@@ -151,7 +151,7 @@ def predict(snapshot: Snapshot, scorer: Scorer | Blend, profile: Profile, item: 
     elif isinstance(scorer, Predictor):
         result.source, scores = "mean", np.array([scorer.baseline(profile, known)])
     else:
-        result.source, scores = "trending", snapshot.trends.scores[known].sum(keepdims=True)
+        result.source, scores = "trending", snapshot.trends.scores(known).sum(keepdims=True)
     if isinstance(scorer, OrdRec):
         result.probabilities = scorer.probabilities(scores)[0]
     result.score = float((scorer.finished(scores) if isinstance(scorer, Predictor) else scores)[0])
@@ -234,7 +234,7 @@ def _trending(
     if chosen:
         rules = rules._replace(excluded=np.append(rules.excluded, np.array(chosen, np.uint32)))
     if (few := snapshot.catalogue.few_allowed(rules.allowed)) is not None:
-        return snapshot.chooser.best(few, snapshot.trends.scores[few], rules, count)
+        return snapshot.chooser.best(few, snapshot.trends.scores(few), rules, count)
     if len(rules.boosts) == 0:
         found = snapshot.chooser.best(*snapshot.trends.head, rules, count)
         if len(found[0]) == count:

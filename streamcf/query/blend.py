@@ -43,7 +43,7 @@ class Blend:
     def __init__(self, snapshot: Snapshot, name: str) -> None:
         self.snapshot, self.name, self.model = snapshot, name, snapshot.models[name]
         self._followed = -1
-        self._stamp = 0.0
+        self._stamp, self._stamped = 0.0, (-1, -1)
         self._record: bytes | None = b""
         self._scratch = new_scratch(snapshot.items.ranks, 0, len(CONTEXTS))
         self._buffers = np.empty((2, len(SIGNALS)))
@@ -65,15 +65,14 @@ class Blend:
         if passing is None and len(rules.boosts):
             passing = snapshot.trends.everything[0]
         if passing is not None:
-            leaders = snapshot.chooser.best(passing, snapshot.trends.scores[passing], rules, LEADERS + held)[
-                0
-            ]
+            shares = snapshot.trends.scores(passing)
+            leaders, _ = snapshot.chooser.best(passing, shares, rules, LEADERS + held)
             evidence = evidence._replace(leaders=np.array(leaders, np.uint32))
         count = CHOOSE_CANDIDATES.call(evidence, held, question.among, *rules, self._scratch)
         items = self._scratch.candidates[:count]
         if len(rules.boosts) and question.among in (ANY, VOTED):
             boosted = np.flatnonzero(rules.boosts > 1).astype(np.uint32)
-            keys = 1 + snapshot.trends.scores[boosted]
+            keys = 1 + snapshot.trends.scores(boosted)
             boosted = np.array(snapshot.chooser.best(boosted, keys, rules, _MOST_BOOSTED)[0], np.uint32)
             self._scratch.chosen[self._scratch.row[boosted]] = True
             items = np.union1d(items, boosted)
@@ -113,12 +112,12 @@ class Blend:
         if self._question.kind != NEW_ITEMS:
             orders = self.snapshot.baskets(self.name + ORDER_LISTS).require(voters)
         lists = Lists(*self._similar.require(voters)[:3]), text, self._near.require(voters), orders
-        return Evidence(*lists, self.model.neighbors, self._demand, self._leaders, self._stamp)
+        return Evidence(*lists, self.model.neighbors, self._demand, self._demand.leaders, self._stamp)
 
     def _follow(self) -> None:
         snapshot, head = self.snapshot, self.snapshot.view.head
         trends, ranks = snapshot.trends, snapshot.items.ranks
-        self._demand, self._leaders = trends.demand, trends.leaders(ranks)
+        self._demand = trends.demand
         self._similar, self._near = snapshot.lists(self.name), snapshot.baskets(self.name + NEAR_LISTS)
         self._text = snapshot.lists(self.name + TEXT_LISTS) if self.name + TEXT_LISTS in head.models else None
         if len(self._scratch.row) < len(ranks) + 2:
@@ -127,5 +126,6 @@ class Blend:
         if self._record != head.rankers.get(self.name):
             self._record = head.rankers.get(self.name)
             self._weights = serving_weights(decode_ranker(self._record))
-        self._stamp += 1
+        if self._stamped != (head.compactions, self._near.changes):
+            self._stamp, self._stamped = self._stamp + 1, (head.compactions, self._near.changes)
         self._followed = snapshot.follows

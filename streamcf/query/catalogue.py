@@ -66,7 +66,7 @@ class CatalogueIndex:
         size = len(offers.values)
         span = self._records.head.journals.get(layout.OFFERS)
         rows = None
-        if span and span.first < offers.position and self._records.head.items <= size:
+        if span and span.continues(offers.position) and self._records.head.items <= size:
             entries = self._records.journal(layout.OFFERS, offers.position)[0]
             if not entries:
                 return False

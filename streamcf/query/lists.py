@@ -1,4 +1,4 @@
-"""One model's neighbour lists, fetched when first needed and kept until the writer changes them."""
+"""One model's neighbour lists, weighed when a query needs them."""
 
 from typing import NamedTuple
 
@@ -6,70 +6,72 @@ import numpy as np
 
 from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array, grown, offsets
-from streamcf.kernels.jit import Direct, njit_noalloc
-from streamcf.kernels.ragged import Ragged, copy_runs
+from streamcf.kernels.jit import Direct, njit_noalloc, signed
+from streamcf.kernels.ragged import copy_runs
 from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order, Workspace, level, strongest, workspace
-from streamcf.ranking.inputs import COUNT, START
+from streamcf.query.stored_lists import SEEN, Entries, Pool, StoredLists, locate
+from streamcf.ranking.inputs import COUNT, SPAN_COLUMNS, START, VALUES
 from streamcf.store import layout, lists
-from streamcf.store.records import Records, Table
+from streamcf.store.records import Records
 
-_MOST_ENTRIES = 16_000_000  # about 320 MB; beyond it the cache starts again
+# How many weighed entries are kept, unless one query needs more. A prediction reads thousands of lists.
+_ROOM, _ROOM_TO_PREDICT = 2**20, 2**24
 
-# An item's row in `Cached.state` has `START` and `COUNT`, and then these.
-LENGTH, STAMP = 2, 3
+STAMP = 3  # the last column of `Cached.state`
 
 
 class Cached(NamedTuple):
-    """Item i's list is the first `COUNT` entries from `START`, in no order, once `weigh` has seen it."""
+    """Item i's list is `COUNT` entries from `START`, in no order, once `weigh` has seen it."""
 
     state: Array
     item: Array
     weight: Array
-    values: Array  # as stored: the numerator, and for regression a slope and an intercept
-    fetched: Array  # by item, the fingerprint of what is here
-    table: Array
-    stamp: int  # changes with the table
+    values: Array  # only for regression: the numerator, a slope and an intercept
+    used: Array  # one number: the entries in use
+    stamp: int  # changes with the figures, and whenever the entries start again
+    stored: Pool
+    counts: Array  # whether each stored entry is among its list's M largest, at half its list's `START`
+    counted_for: Array  # by item, the `figures` for which its `counts` hold
+    figures: int
     scale: float
     wanted: int
     order: Order
-
-
-class Entries(NamedTuple):
-    """The entries of several lists; `source_item` is the place of each one's list among those asked for."""
-
-    source_item: Array
-    item: Array
-    weight: Array
 
 
 class ListCache:
     state: layout.ModelState
 
     def __init__(self, name: str, model: ModelConfig) -> None:
-        self._name, self._model, self._prefix = name, model, layout.list_prefix(name)
-        self._columns = lists.columns_of(model)
-        self._table = Table(layout.model_journal(name), layout.MODEL_COLUMNS)
-        self._stamp = 0
+        self._name, self._model = name, model
+        self.stored = StoredLists(name, lists.columns_of(model))
+        self._stamp = self._figures = self._layouts = 0
         self._ranks = np.zeros(0, np.int32)
-        self._clear()
+        self.work = workspace(0)
+        self._spans, self._counted_for = np.zeros((0, SPAN_COLUMNS), np.int64), np.zeros(0, np.int64)
+        self._counts, self._used = np.zeros(0, bool), np.zeros(1, np.int64)
+        self._make_room(_ROOM if model.score in ("blend", "sum") else _ROOM_TO_PREDICT)
 
     def follow(self, records: Records, ranks: Array) -> None:
-        self._records = records
         state = records.head.models.get(self._name) or layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, 0, {})
-        if self._table.follow(records) or self._stamp == 0 or state != self.state:
-            self._stamp += 1
-        if len(ranks) != len(self._ranks) or self._stamp == 1:
-            self.work = workspace(len(ranks))
-        self.state, self._ranks, self.table = state, ranks, self._table.values
+        changes = self.stored.changes
+        self.stored.follow(records)
+        if self.stored.changes != changes or self._figures == 0 or state != self.state:
+            self._figures += 1
+            self._start_again()
+        if len(ranks) >= len(self.work.chosen):
+            self.work = workspace(len(self.stored.pool.table))
+        self.state, self._ranks, self.table = state, ranks, self.stored.pool.table
         self._expose()
 
     def require(self, items: Array) -> Cached:
-        """The cache, with these distinct items' lists fetched and weighed."""
+        """The cache, with these distinct items' lists weighed."""
         while _WEIGH.call(self.cached, items, self.work):
-            if self._held > _MOST_ENTRIES:
-                self._clear()
-                self._expose()
-            self._fetch(items[self._fetched[items] != self.table[items, layout.FINGERPRINT]])
+            needed = int(self.stored.require(items).span[items, COUNT].sum())
+            if needed > len(self._entries[0]) // 2:
+                self._make_room(2 * needed)
+            elif self._used[0] + needed > len(self._entries[0]):
+                self._start_again()
+            self._expose()
         return self.cached
 
     def entries(self, items: Array) -> Entries:
@@ -80,113 +82,111 @@ class ListCache:
         copy_runs([cached.item, cached.weight], cached.state[items, START], columns, bounds, count)
         return Entries(np.repeat(np.arange(len(items)), count), *columns)
 
-    def _clear(self) -> None:
-        self._lists = Ragged(np.uint32, np.float64, (np.float64, (self._columns,)))
-        self._state, self._fetched, self._held = np.zeros((0, 4), np.int64), np.zeros(0), 0
+    def _make_room(self, size: int) -> None:
+        values = np.empty((size if self._model.score == "regression" else 0, lists.columns_of(self._model)))
+        self._entries = np.empty(size, np.uint32), np.empty(size), values
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._stamp += 1
+        self._used[0] = 0
 
     def _expose(self) -> None:
-        size, state = len(self._ranks), self.state
-        self._lists.cover(size)
-        self._state, self._fetched = grown(self._state, size), grown(self._fetched, size)
-        order, wanted = Order(self._ranks, state.precision, state.least), self._model.neighbors or size
-        item, weight, values = self._lists.pools
+        pool, state = self.stored.pool, self.state
+        if self._layouts != self.stored.layouts:
+            self._layouts, self._counts = self.stored.layouts, self._counts[:0]
+            self._figures += 1
+        self._counts = grown(self._counts, len(pool.words) // 2 + 1)
+        self._spans = grown(self._spans, len(pool.table))
+        self._counted_for = grown(self._counted_for, len(pool.table))
         self.cached = Cached(
-            self._state,
-            item,
-            weight,
-            values,
-            self._fetched,
-            self.table,
+            self._spans,
+            *self._entries,
+            self._used,
             self._stamp,
+            pool,
+            self._counts,
+            self._counted_for,
+            self._figures,
             state.scale,
-            wanted,
-            order,
+            self._model.neighbors or len(self._ranks),
+            Order(self._ranks, state.precision, state.least),
         )
-
-    def _fetch(self, items: Array) -> None:
-        cache, pool = self._lists, self._lists.pools[0]
-        stored = lists.Stored(self._records.get_many(layout.all_numbered(self._prefix, items)), self._columns)
-        self._held += int((stored.length - cache.length[items]).sum())
-        cache.length[items] = 0
-        cache.reserve(items, stored.length | 15)  # so that a list which gains an entry rarely moves
-        cache.length[items], start = stored.length, cache.start[items]
-        stored.unpack(start, cache.pools[0], cache.pools[2])
-        self._state[items, START], self._state[items, LENGTH], self._state[items, STAMP] = (
-            start,
-            stored.length,
-            0,
-        )
-        self._fetched[items] = self.table[items, layout.FINGERPRINT]
-        if cache.pools[0] is not pool:
-            self._state[: len(self._ranks), START] = cache.start[: len(self._ranks)]
-            self._expose()
 
 
 @njit_noalloc
-def _in_place(weights: Array, items: Array, count: int, order: Order) -> bool:
-    """Whether the first `count` entries come before all the others, as they mostly still do."""
-    least, most = np.inf, -np.inf
-    for entry in range(count):
-        least = min(least, weights[entry])
-    for entry in range(count, len(weights)):
-        most = max(most, weights[entry])
+def _still_count(counts: Array, weights: Array, items: Array, cached: Cached) -> bool:
+    """Whether the entries that counted before are the M largest, as they mostly still are."""
+    order, least, most, count = cached.order, np.inf, -np.inf, 0
+    for entry in range(len(weights)):
+        least = min(least, weights[entry] if counts[entry] else np.inf)
+        most = max(most, -np.inf if counts[entry] else weights[entry])
+        count += counts[entry]
+    faint = max(order.least, LEAST_WEIGHT / cached.scale * (1 + 1e-12))
+    if count != min(len(weights), cached.wanted) or least <= faint:
+        return False
     edge, beyond = level(least, order.precision), level(most, order.precision)
     if edge != beyond:
         return bool(edge > beyond)
-    last = -1
+    last_in, first_out = -1, len(order.ranks)
     for entry in range(len(weights)):
         if level(weights[entry], order.precision) == edge:
-            if entry < count:
-                last = max(last, order.ranks[items[entry]])
-            elif order.ranks[items[entry]] < last:
-                return False
-    return True
+            if counts[entry]:
+                last_in = max(last_in, order.ranks[items[entry]])
+            else:
+                first_out = min(first_out, order.ranks[items[entry]])
+    return last_in < first_out
 
 
 @njit_noalloc
-def _bring_forward(cached: Cached, items: Array, weights: Array, values: Array, work: Workspace) -> int:
+def _choose(counts: Array, weights: Array, items: Array, cached: Cached, work: Workspace) -> None:
     count = strongest(weights, items, cached.wanted, cached.order, work)
-    chosen = work.levels[: len(items)]
-    chosen[:] = 0
+    counts[:] = False
     for entry in work.chosen[:count]:
-        chosen[entry] = weights[entry] * cached.scale > LEAST_WEIGHT
-    kept = 0
-    for entry in range(len(items)):
-        if chosen[entry]:
-            items[kept], items[entry], weights[kept] = items[entry], items[kept], weights[entry]
-            for column in range(values.shape[1]):
-                values[kept, column], values[entry, column] = values[entry, column], values[kept, column]
-            kept += 1
-    return kept
+        counts[entry] = weights[entry] * cached.scale > LEAST_WEIGHT
+
+
+@njit_noalloc
+def _weigh_list(cached: Cached, source_item: int, work: Workspace) -> int:
+    """Put the list's M largest entries after those in use, and give their number."""
+    words, span, table, columns, _ = cached.stored
+    start, length, first = span[source_item, START], span[source_item, COUNT], span[source_item, VALUES]
+    wide, row = span[source_item, SEEN] & 1, table[source_item, layout.ROW_FACTOR]
+    used, stored, counts = cached.used[0], words[start:], cached.counts[start // 2 : start // 2 + length]
+    items, weights = cached.item[used : used + length], cached.weight[used : used + length]
+    for entry in range(length):
+        items[entry] = stored[entry]
+        numerator = lists.value_in(words, first, wide, entry * columns)
+        weights[entry] = numerator * row * table[stored[entry], layout.COLUMN_FACTOR]
+    if cached.counted_for[source_item] != cached.figures and not _still_count(counts, weights, items, cached):
+        _choose(counts, weights, items, cached, work)
+    cached.counted_for[source_item] = cached.figures
+    kept = np.uint64(0)
+    for entry in range(length):
+        items[kept], weights[kept] = items[entry], weights[entry] * cached.scale
+        for column in range(columns if len(cached.values) else 0):
+            value = lists.value_in(words, first, wide, entry * columns + column)
+            cached.values[np.uint64(used) + kept, column] = value
+        kept += np.uint64(counts[entry])
+    return signed(kept)
 
 
 @njit_noalloc
 def weigh(cached: Cached, source_items: Array, work: Workspace) -> bool:
-    """Apply the norms to these lists and move their M largest to the front; True if any is missing."""
-    least = max(cached.order.least, LEAST_WEIGHT / cached.scale * (1 + 1e-12))
+    """Apply the norms to these lists and keep their M largest; True if that takes `ListCache.require`."""
+    state = cached.state
     for source_item in source_items:
-        if cached.state[source_item, STAMP] == cached.stamp:
+        if state[source_item, STAMP] == cached.stamp:
             continue
-        if cached.fetched[source_item] != cached.table[source_item, layout.FINGERPRINT]:
+        used = cached.used[0]
+        if not locate(cached.stored, source_item):
             return True
-        span = slice(
-            cached.state[source_item, START],
-            cached.state[source_item, START] + cached.state[source_item, LENGTH],
-        )
-        items, weights, values = cached.item[span], cached.weight[span], cached.values[span]
-        row, count, faint = (
-            cached.table[source_item, layout.ROW_FACTOR],
-            min(len(items), cached.wanted),
-            False,
-        )
-        for entry in range(len(items)):
-            weights[entry] = values[entry, 0] * row * cached.table[items[entry], layout.COLUMN_FACTOR]
-            faint |= weights[entry] <= least
-        if faint or not _in_place(weights, items, count, cached.order):
-            count = _bring_forward(cached, items, weights, values, work)
-        for entry in range(count):
-            weights[entry] *= cached.scale
-        cached.state[source_item, COUNT], cached.state[source_item, STAMP] = count, cached.stamp
+        if used + cached.stored.span[source_item, COUNT] > len(cached.item):
+            return True
+        count = _weigh_list(cached, source_item, work)
+        state[source_item, START] = state[source_item, VALUES] = used
+        state[source_item, COUNT], state[source_item, STAMP] = count, cached.stamp
+        cached.used[0] += count
     return False
 
 

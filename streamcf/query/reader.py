@@ -78,6 +78,8 @@ class Reader:
         with self._lock, suppress(StoreError):  # the next query reports it
             if not self._closed and self._view.holds_old_files():
                 self._fresh()
+            if self._snapshot and self._snapshot.release_old_files():
+                self._scorers = {}
         return not self._closed
 
     def _scorer(self, snapshot: Snapshot, model: str | None, predicting: bool = False) -> Scorer | Blend:

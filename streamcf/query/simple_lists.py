@@ -12,13 +12,12 @@ from streamcf.query.snapshot import Snapshot
 
 
 def bestsellers(snapshot: Snapshot, days: float | None, rules: Rules, page: Page) -> list[Result]:
-    orders, sold, head = snapshot.bestsellers.ranking(days)
-    few = snapshot.catalogue.few_allowed(rules.allowed)
-    if few is not None:
-        sold = head = few[orders[few] > 0]
-    items, scores = snapshot.chooser.best(head, orders[head], rules, page.end)
-    if len(items) < page.end or len(rules.boosts):
-        items, scores = snapshot.chooser.best(sold, orders[sold], rules, page.end)
+    ranking, few = snapshot.bestsellers.ranking(days), snapshot.catalogue.few_allowed(rules.allowed)
+    likely = ranking.head if few is None else few[ranking.orders[few] > 0]
+    items, scores = snapshot.chooser.best(likely, ranking.orders[likely], rules, page.end)
+    if few is None and (len(items) < page.end or len(rules.boosts)):
+        sold = ranking.sold
+        items, scores = snapshot.chooser.best(sold, ranking.orders[sold], rules, page.end)
     return _page(snapshot, items, scores, "bestsellers", page)
 
 

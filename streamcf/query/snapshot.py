@@ -2,16 +2,18 @@
 
 from typing import Any
 
+import msgspec
+
 from streamcf.config.models import BASKET_LISTS, TEXT_LISTS, TEXT_MODEL, blends, default_model
 from streamcf.errors import InputError
-from streamcf.kernels.arrays import grown
 from streamcf.ledger.items import ItemNames
 from streamcf.model import demand
-from streamcf.query.basket_cache import BasketCache
+from streamcf.model.demand_estimate import DemandSummary
 from streamcf.query.bestsellers import Bestsellers
 from streamcf.query.catalogue import CatalogueIndex
 from streamcf.query.choice import Chooser
 from streamcf.query.lists import ListCache
+from streamcf.query.stored_lists import StoredLists
 from streamcf.query.trends import Trends
 from streamcf.query.user_ids import UserIds
 from streamcf.query.users import UserProfiles
@@ -37,7 +39,7 @@ class Snapshot:
             name + TEXT_LISTS: ListCache(name + TEXT_LISTS, TEXT_MODEL) for name in blends(self.models)
         }
         self._baskets = {
-            name + kind: BasketCache(name + kind) for name in blends(self.models) for kind in BASKET_LISTS
+            name + kind: StoredLists(name + kind, 2) for name in blends(self.models) for kind in BASKET_LISTS
         }
         self.bestsellers = Bestsellers(view)
         self.user_ids = UserIds(view.pointer.secret)
@@ -56,7 +58,7 @@ class Snapshot:
         if self.catalogue.follow() and self._trends:
             self._trends.relist()
         self._current: dict[str, ListCache] = {}
-        self._current_baskets: dict[str, BasketCache] = {}
+        self._current_baskets: dict[str, StoredLists] = {}
         self.follows += 1
 
     def lists(self, model: str) -> ListCache:
@@ -66,12 +68,21 @@ class Snapshot:
             cache.follow(self.view, self.items.ranks)
         return cache
 
-    def baskets(self, name: str) -> BasketCache:
+    def baskets(self, name: str) -> StoredLists:
         cache = self._current_baskets.get(name)
         if cache is None:
             cache = self._current_baskets[name] = self._baskets[name]
             cache.follow(self.view)
         return cache
+
+    def release_old_files(self) -> bool:
+        """Returns whether any was mapped, which scorers may still hold."""
+        released = [name for name, each in self._baskets.items() if each.release_old_file(self.view)]
+        for name, cache in list(self._caches.items()):
+            if cache.stored.release_old_file(self.view):
+                self._caches[name] = ListCache(name, self.models.get(name, TEXT_MODEL))
+                released.append(name)
+        return bool(released)
 
     @property
     def trends(self) -> Trends:
@@ -82,10 +93,9 @@ class Snapshot:
             or len(self._trends.table) < head.items
         ):
             self._demand.follow(self.view)
-            # With spare rows, a new item does not have the trends worked out again.
-            capacity = head.items + head.items // 64 + 64
-            self._demand.values = grown(self._demand.values, capacity)
-            self._trends = Trends(self._demand.values[:capacity], head.overview.now, self.catalogue)
+            stored = self.view.get(layout.TRENDS)
+            summary = msgspec.msgpack.decode(stored, type=DemandSummary) if stored else DemandSummary()
+            self._trends = Trends(self._demand.values, summary, self.catalogue)
             self._trends_of = head.compactions
         return self._trends
 

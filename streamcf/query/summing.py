@@ -7,8 +7,9 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc, prefetch, signed
 from streamcf.kernels.topk import Workspace, shortlist
-from streamcf.query.lists import Cached, Entries, ListCache, weigh
+from streamcf.query.lists import Cached, ListCache, weigh
 from streamcf.query.snapshot import Snapshot
+from streamcf.query.stored_lists import Entries
 from streamcf.ranking.inputs import COUNT, START, Profile
 
 

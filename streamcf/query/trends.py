@@ -7,38 +7,24 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.topk import NUDGE, PRECISION
 from streamcf.model import demand, estimates
-from streamcf.model.demand_estimate import DemandEstimate, estimate_demand
+from streamcf.model.demand_estimate import MOST_LEADERS, DemandSummary, estimate_demand, shares_of
 from streamcf.query.catalogue import CatalogueIndex
-from streamcf.ranking.candidates import leaders_of
-
-_HEAD = 512
 
 
 class Trends:
-    def __init__(self, table: Array, now: int, catalogue: CatalogueIndex) -> None:
-        self.table, self._now, self._catalogue = table, now, catalogue
-        self._leaders: Array | None = None
+    def __init__(self, table: Array, summary: DemandSummary, catalogue: CatalogueIndex) -> None:
+        self.table, self._catalogue = table, catalogue
+        self.demand = estimate_demand(table, summary)
+        self._top_share = float(shares_of(self.demand, self.demand.leaders[:1]).sum()) or 1.0
         self._means: dict[float, Array] = {}
 
     def relist(self) -> None:
         """Forget what rests on the catalogue, which has changed."""
-        for name in ("everything", "head"):
-            vars(self).pop(name, None)
+        vars(self).pop("everything", None)
 
-    @cached_property
-    def demand(self) -> DemandEstimate:
-        return estimate_demand(self.table, self._now)
-
-    def leaders(self, ranks: Array) -> Array:
-        """The items most in demand, in order."""
-        if self._leaders is None:
-            self._leaders = leaders_of(self.demand.share, ranks)
-        return self._leaders
-
-    @cached_property
-    def scores(self) -> Array:
+    def scores(self, items: Array) -> Array:
         """From 0 to 1 by current demand."""
-        return self.demand.share / (float(self.demand.share.max(initial=0.0)) or 1.0)
+        return shares_of(self.demand, items) / self._top_share
 
     @cached_property
     def everything(self) -> tuple[Array, Array]:
@@ -46,17 +32,15 @@ class Trends:
         known = (self.table[:, demand.USERS] > 0) | (self.table[:, demand.RATERS] > 0)
         known[self._catalogue.listed] = True
         items = np.flatnonzero(known).astype(np.uint32)
-        return items, self.scores[items]
+        return items, self.scores(items)
 
     @cached_property
     def head(self) -> tuple[Array, Array]:
         """The few items whose scores are higher than all others'."""
-        items, scores = self.everything
-        if len(items) <= _HEAD:
-            return items, scores
-        top = scores > np.partition(scores, -_HEAD)[-_HEAD]
+        items = self.demand.leaders
+        scores = self.scores(items)
         levels = np.floor(scores * PRECISION + NUDGE)
-        top &= levels > levels[~top].max()
+        top = levels > (levels[-1] if len(items) == MOST_LEADERS else 0)
         return items[top], scores[top]
 
     @cached_property

@@ -5,7 +5,7 @@ import numpy as np
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc
 from streamcf.kernels.topk import strongest
-from streamcf.model.demand_estimate import DemandEstimate
+from streamcf.model.demand_estimate import DemandEstimate, look_up
 from streamcf.ranking import inputs
 from streamcf.ranking.inputs import Evidence, Scratch
 from streamcf.ranking.voting import NO_PEAK, row_of, total_of
@@ -86,6 +86,7 @@ def _take_voted(demand: DemandEstimate, held: int, count: int, scratch: Scratch)
     for place in range(size):
         rows[place] = scratch.work.chosen[place] + held + 1
         item = items[place] = scratch.item[rows[place]]
+        look_up(demand, item)
         appeal[place] = np.sqrt(
             (demand.share[item] * demand.totals[0] + 0.3) / (demand.users[item] + _SOME_USERS)
         )
@@ -168,13 +169,3 @@ def runners_up(scratch: Scratch) -> tuple[Array, Array]:
     keys = np.minimum(scratch.keys[_MERIT, rows], 10.0) + scratch.bought[rows, inputs.SLOW]
     keys += 1e-3 * scratch.bought[rows, inputs.TIMES]
     return scratch.item[rows[keys > 0]], keys[keys > 0]
-
-
-def leaders_of(share: Array, ranks: Array, most: int = 1_000) -> Array:
-    """The items with the largest shares of demand, in order."""
-    items = np.flatnonzero(share[: len(ranks)] > 0)
-    levels = np.rint(share[items] * 1e12)
-    if len(items) > most:
-        top = levels >= np.partition(levels, -most)[-most]
-        items, levels = items[top], levels[top]
-    return items[np.lexsort((ranks[items], -levels))[:most]].astype(np.uint32)

@@ -8,8 +8,8 @@ from streamcf.kernels.arrays import Array
 from streamcf.kernels.topk import Order, Workspace, workspace
 from streamcf.model.demand_estimate import DemandEstimate
 
-START, COUNT = range(2)  # the first columns of a `span`
-SPAN_COLUMNS = 4  # a reader keeps notes in the others
+START, COUNT, VALUES = range(3)  # the first columns of a `span`
+SPAN_COLUMNS = 4  # a reader keeps a note in the other
 NO_ITEMS = np.zeros(0, np.uint32)
 _KEY_PRECISION = 1e10
 
@@ -53,15 +53,23 @@ NO_PURCHASES = Purchases(NO_ITEMS, np.zeros(0, np.int64))
 
 
 class Lists(NamedTuple):
-    """Item i's list is `COUNT` entries from `START`, in no order. Basket lists have two values an entry."""
+    """Item i's list is `COUNT` items from `START`, in no order, each with `width` values from `VALUES`."""
 
     span: Array
     item: Array
     values: Array
+    width: int = 1
+
+
+def basket_lists(span: Array, item: Array, sums: Array) -> Lists:
+    """Their entries have two sums. They are read-only, as a reader's mapped files are."""
+    item, sums = item.view(), sums.view()
+    item.flags.writeable = sums.flags.writeable = False
+    return Lists(span, item, sums, 2)
 
 
 NO_LISTS = Lists(np.zeros((0, SPAN_COLUMNS), np.int64), NO_ITEMS, np.zeros(0))
-NO_BASKET_LISTS = NO_LISTS._replace(values=np.zeros((0, 2), np.float32))
+NO_BASKET_LISTS = basket_lists(NO_LISTS.span, NO_ITEMS, np.zeros(0, np.float32))
 
 
 class Evidence(NamedTuple):

@@ -5,7 +5,7 @@ import numpy as np
 from streamcf.kernels.arrays import Array, offsets
 from streamcf.model.demand import USERS
 from streamcf.ranking import inputs
-from streamcf.ranking.inputs import COUNT, LAST, LONG, START, Evidence, Scratch
+from streamcf.ranking.inputs import COUNT, LAST, LONG, START, VALUES, Evidence, Scratch
 from streamcf.ranking.voting import FEW_USERS
 
 
@@ -28,10 +28,11 @@ def votes_for(
             continue
         lengths = lists.span[voters, COUNT]
         voter = np.repeat(np.arange(count), lengths)
-        entry = np.arange(len(voter)) + (lists.span[voters, START] - offsets(lengths)[:-1])[voter]
-        listed, value = lists.item[entry], lists.values[entry]
-        if value.ndim == 2:
-            value = value[:, 0] / (evidence.demand.table[voters, USERS] + FEW_USERS)[voter]
+        entry = np.arange(len(voter)) - offsets(lengths)[voter]
+        listed = lists.item[lists.span[voters, START][voter] + entry]
+        value = lists.values[lists.span[voters, VALUES][voter] + lists.width * entry]
+        if lists.width == 2:
+            value = value / (evidence.demand.table[voters, USERS] + FEW_USERS)[voter]
         for place, item in enumerate(items):
             found = listed == item
             for column, weighting in ((long, LONG), (last, LAST)):

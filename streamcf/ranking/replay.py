@@ -20,11 +20,20 @@ from streamcf.ledger.rows import effective_times, pick
 from streamcf.model.basket_lists import BasketLists
 from streamcf.model.baskets import sequences_of
 from streamcf.model.demand import Demand
-from streamcf.model.demand_estimate import estimate_demand
+from streamcf.model.demand_estimate import estimate_demand, summarise_demand
 from streamcf.model.model import Model, text_model
 from streamcf.model.values import landmark, plain_values
-from streamcf.ranking.candidates import leaders_of
-from streamcf.ranking.inputs import COUNT, NO_BASKET_LISTS, NO_LISTS, SPAN_COLUMNS, START, Evidence, Lists
+from streamcf.ranking.inputs import (
+    COUNT,
+    NO_BASKET_LISTS,
+    NO_LISTS,
+    SPAN_COLUMNS,
+    START,
+    VALUES,
+    Evidence,
+    Lists,
+    basket_lists,
+)
 
 
 class Sample(NamedTuple):
@@ -110,19 +119,20 @@ class Replay:
     def _evidence(self, moment: int) -> Evidence:
         self._moment = moment
         self._stamp += 1
-        demand = estimate_demand(self._demand.table, self.now_at(moment))
+        table = self._demand.table
+        demand = estimate_demand(table, summarise_demand(table, self.now_at(moment), self.ranks))
         lists = self._similar, self._text, self._near, self._orders
-        leaders = leaders_of(demand.share, self.ranks)
-        return Evidence(*lists, self._config.neighbors, demand, leaders, float(self._stamp))
+        return Evidence(*lists, self._config.neighbors, demand, demand.leaders, float(self._stamp))
 
     def _basket_lists(self, lists: BasketLists, items: Array) -> Lists:
         span, parts, used = np.zeros((self._sample.items, SPAN_COLUMNS), np.int64), [NO_BASKET_LISTS], 0
         for rows in lists.lists_of(items, self.ranks):
             span[rows.source_item, START] = used + rows.bounds[:-1]
             span[rows.source_item, COUNT] = np.diff(rows.bounds)
-            parts.append(Lists(span, rows.item.copy(), rows.values.astype(np.float32)))
+            parts.append(Lists(span, rows.item.copy(), rows.values.astype(np.float32).reshape(-1)))
             used += len(rows.item)
-        return Lists(span, *(np.concatenate([part[column] for part in parts]) for column in (1, 2)))
+        span[:, VALUES] = 2 * span[:, START]
+        return basket_lists(span, *(np.concatenate([part[column] for part in parts]) for column in (1, 2)))
 
 
 def _weighed(model: Model, ranks: Array, wanted: Array) -> Lists:
@@ -132,7 +142,7 @@ def _weighed(model: Model, ranks: Array, wanted: Array) -> Lists:
     bounds, (other, values) = model.lists.gather(items)
     weights = values[:, 0] * np.repeat(model.row_factor[items], np.diff(bounds)) * model.column_factor[other]
     span = np.zeros((len(ranks), SPAN_COLUMNS), np.int64)
-    span[items, START] = bounds[:-1]
+    span[items, START] = span[items, VALUES] = bounds[:-1]
     span[items, COUNT] = np.diff(bounds)
     lists = Lists(span, other, weights)
     _keep_strongest(

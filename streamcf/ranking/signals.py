@@ -10,9 +10,9 @@ from streamcf.events.kinds import DAY, SECOND
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc, prefetch
 from streamcf.model.demand import HALF_LIVES, PLACES, REPEATS, STRENGTH, USERS
-from streamcf.model.demand_estimate import DemandEstimate, read_levels
+from streamcf.model.demand_estimate import DemandEstimate, look_up, read_levels
 from streamcf.ranking import inputs
-from streamcf.ranking.inputs import COUNT, START, Evidence, Scratch
+from streamcf.ranking.inputs import COUNT, START, VALUES, Evidence, Scratch
 from streamcf.ranking.voting import ABSENCE, fetch_list, per_user
 
 _VOTES = (
@@ -68,6 +68,7 @@ def _fill_demand(demand: DemandEstimate, item: int, traits: Array) -> None:
     read_levels(row, demand.now, levels)
     for level in range(len(levels)):
         levels[level] /= demand.unit
+    look_up(demand, item)
     share = demand.share[item] + 0.3 / max(demand.totals[0], 1.0)
     traits[0] = np.log(share / demand.typical_share) / 2
     traits[1] = np.log1p(levels[0]) / 2 - 1.5
@@ -83,9 +84,10 @@ def _fill_demand(demand: DemandEstimate, item: int, traits: Array) -> None:
 def _fill_traits(evidence: Evidence, item: int, traits: Array) -> None:
     _fill_demand(evidence.demand, item, traits)
     near, squares, total = evidence.near, 0.0, 0.0
-    for entry in range(near.span[item, START], near.span[item, START] + near.span[item, COUNT]):
-        weight = np.float64(near.values[entry, 0])
-        squares += weight * weight * evidence.demand.damping[near.item[entry]]
+    items, sums = near.item[near.span[item, START] :], near.values[near.span[item, VALUES] :]
+    for entry in range(near.span[item, COUNT]):
+        weight = np.float64(sums[2 * entry])
+        squares += weight * weight * look_up(evidence.demand, items[entry])
         total += weight
     scale = per_user(evidence.demand, item)
     traits[13] = np.log(scale * np.sqrt(squares) + 0.01) + 3
@@ -104,10 +106,10 @@ def _fill_reverse(evidence: Evidence, item: int, scratch: Scratch, signals: Arra
     """The weight of the item's own near list on the profile, and its cosine with the profile's votes."""
     near, votes = evidence.near, scratch.votes
     start = near.span[item, START]
-    items, sums = near.item[start : start + near.span[item, COUNT]], near.values[start:]
+    items, sums = near.item[start : start + near.span[item, COUNT]], near.values[near.span[item, VALUES] :]
     held_long = held_last = shared_long = shared_last = 0.0
     for entry in range(len(items)):
-        row, weight = scratch.row[items[entry]], np.float64(sums[entry, 0])
+        row, weight = scratch.row[items[entry]], np.float64(sums[2 * entry])
         held_long += weight * votes[row, inputs.HELD_LONG]
         held_last += weight * votes[row, inputs.HELD_LAST]
         shared_long += weight * votes[row, inputs.DAMPED_LONG]

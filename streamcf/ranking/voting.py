@@ -7,7 +7,7 @@ from streamcf.kernels.arrays import Array
 from streamcf.kernels.jit import Direct, njit_noalloc, prefetch, signed
 from streamcf.model.baskets import FIRST, ITEM
 from streamcf.model.demand import HALF_LIVES, USERS, fading
-from streamcf.model.demand_estimate import DemandEstimate
+from streamcf.model.demand_estimate import DemandEstimate, look_up
 from streamcf.ranking import inputs
 from streamcf.ranking.inputs import (
     COUNT,
@@ -15,6 +15,7 @@ from streamcf.ranking.inputs import (
     LONG,
     RECENT,
     START,
+    VALUES,
     Evidence,
     Lists,
     Profile,
@@ -109,6 +110,7 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
     mainstream = 0.0
     for voter in range(count):
         scratch.votes[scratch.row[voters.item[voter]], inputs.HELD_LAST] = voters.weight[voter, LAST]
+        look_up(demand, voters.item[voter])
         mainstream += voters.weight[voter, RECENT] * np.log1p(demand.users[voters.item[voter]])
     before_cart = len(order) - len(cart)
     absence = max(now - times[order[before_cart - 1]], 0.0) if before_cart else 0.0
@@ -122,10 +124,10 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
 @njit_noalloc
 def fetch_list(lists: Lists, item: int) -> None:
     """Start loading a list into the processor's cache."""
-    start = lists.span[item, START]
-    for entry in range(start, start + min(lists.span[item, COUNT], 128), 8):
-        prefetch(lists.item, entry)
-        prefetch(lists.values, entry * lists.values.ndim)
+    start, first = lists.span[item, START], lists.span[item, VALUES]
+    for entry in range(0, min(lists.span[item, COUNT], 128), 8):
+        prefetch(lists.item, start + entry)
+        prefetch(lists.values, first + entry * lists.width)
 
 
 @njit_noalloc
@@ -176,14 +178,14 @@ def _add_baskets(evidence: Evidence, orders: bool, count: int, scratch: Scratch)
         _look_ahead(lists, scratch, voter, count)
         start = lists.span[voters.item[voter], START]
         end = start + lists.span[voters.item[voter], COUNT]
-        items, sums = lists.item[start:end], lists.values[start:end]
+        items, sums = lists.item[start:end], lists.values[lists.span[voters.item[voter], VALUES] :]
         scale = per_user(evidence.demand, voters.item[voter])
         long = np.float32(scale * voters.weight[voter, LONG])
         recent = np.float32(scale * voters.weight[voter, RECENT])
         last = np.float32(scale * voters.weight[voter, LAST])
         for entry in range(len(items)):
             row, used = _touch(scratch.row, scratch.item, items[entry], used)
-            first, second = sums[entry, 0], sums[entry, 1]
+            first, second = sums[2 * entry], sums[2 * entry + 1]
             if orders:
                 votes[row, inputs.ORDER_LONG] += long * first
                 votes[row, inputs.ORDER_LAST] += last * first
@@ -239,7 +241,7 @@ def add_votes(evidence: Evidence, purchases: Purchases, now: float, count: int, 
     votes, items, peaks = scratch.votes[held : scratch.used[0]], scratch.item[held:], scratch.peaks
     long = last = 1e-60
     for row in range(len(votes)):
-        damping = evidence.demand.damping[items[row]]
+        damping = look_up(evidence.demand, items[row])
         votes[row, inputs.DAMPED_LONG] = damping * votes[row, inputs.NEAR_LONG]
         votes[row, inputs.DAMPED_LAST] = damping * votes[row, inputs.NEAR_LAST]
         long += np.float64(votes[row, inputs.DAMPED_LONG]) * votes[row, inputs.NEAR_LONG]

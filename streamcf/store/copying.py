@@ -17,7 +17,7 @@ from streamcf.store.records import Records
 def copy_all(source: Records, target: Path) -> None:
     """A copy of one commit, of the present format."""
     with closing(Database(target, None, create=True)) as database:
-        database.head = replace(source.head)
+        database.head = replace(source.head, list_files={})
         _copy(source, database, [b""])
         _finish(source, database)
 
@@ -34,6 +34,7 @@ def copy_events(source: Records, version: int, target: Path, after_commit: int =
             built_for=b"",
             overview=layout.Overview(),
             models={},
+            list_files={},
             membership=Membership(head.membership.origin),
             erasure=replace(head.erasure),
         )

@@ -103,11 +103,14 @@ class Database(Records):
     def append(self, batch: Changeset, name: str, entry: bytes, snapshot: Callable[[], bytes]) -> None:
         """Add an entry to a journal or, once its entries outweigh a snapshot, start again from one."""
         span = self.head.journals.get(name)
-        if span is None or span.growth + len(entry) > span.snapshot_bytes + 2**18:
-            self.restart(batch, name, snapshot())
-        else:
-            batch.put(layout.numbered(layout.journal_prefix(name), span.end), entry)
-            span.end, span.growth = span.end + 1, span.growth + len(entry) + _ENTRY_COST
+        if span is None:
+            return self.restart(batch, name, snapshot())
+        outweighed = span.growth + len(entry) > span.snapshot_bytes + 2**18
+        whole = snapshot() if outweighed else b""
+        batch.put(layout.numbered(layout.journal_prefix(name), span.end), entry)
+        span.end, span.growth = span.end + 1, span.growth + len(entry) + _ENTRY_COST
+        if outweighed:
+            self.restart(batch, name, whole, earlier=span.end - span.first - 1)
 
     def extend(self, batch: Changeset, name: str, entry: bytes) -> None:
         """`append` for a journal whose snapshot is just its entries one after another. Once a commit."""
@@ -117,12 +120,13 @@ class Database(Records):
         added = msgspec.msgpack.encode((first, names[first:]))
         self.append(batch, layout.ITEM_NAMES, added, lambda: msgspec.msgpack.encode((0, names)))
 
-    def restart(self, batch: Changeset, name: str, snapshot: bytes) -> None:
+    def restart(self, batch: Changeset, name: str, snapshot: bytes, earlier: int = 0) -> None:
+        """Replace a journal by a snapshot. The last few entries may stay: see `JournalSpan`."""
         span, prefix = self.head.journals.get(name, layout.JournalSpan()), layout.journal_prefix(name)
-        for entry in range(span.first, span.end):
+        for entry in range(span.first - span.earlier, span.end - earlier):
             batch.delete(layout.numbered(prefix, entry))
         batch.put(layout.numbered(prefix, span.end), snapshot)
-        self.head.journals[name] = layout.JournalSpan(span.end, span.end + 1, len(snapshot))
+        self.head.journals[name] = layout.JournalSpan(span.end, span.end + 1, len(snapshot), earlier=earlier)
 
     def update_table(self, batch: Changeset, name: str, table: Array, changed: Array) -> None:
         if 2 * len(changed) > len(table):

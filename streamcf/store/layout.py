@@ -24,6 +24,7 @@ SUPERSEDED_STATEMENTS = b"t"  # moment -> items, each with some statements
 CHANGES = b"c"  # commit -> the hashes of the users whose history it changed
 JOURNALS = b"j"  # name, serial number -> an entry
 LISTS = b"l"  # model, item -> a neighbour list
+TRENDS = b"d"  # `DemandSummary`, as of the last compaction
 
 # Journals. Each model's table is one too.
 ITEM_NAMES = "items"  # (the first item's number, ids)
@@ -38,7 +39,8 @@ EVENT_JOURNALS = (ITEM_NAMES, USER_NAMES, SOURCES, MERGES, LABELS, OFFERS)
 EVENT_RECORDS = (PAGES, CATALOGUE, IMPORTS, SUPERSEDED_ROWS, SUPERSEDED_STATEMENTS)
 
 LISTED, UNAVAILABLE, PRICED, PRICE, PRODUCT = range(OFFER_COLUMNS := 5)  # for `PRODUCT`, see `products_of`
-ROW_FACTOR, COLUMN_FACTOR, MEAN, FINGERPRINT = range(MODEL_COLUMNS := 4)
+# `POSITION` is where the item's list begins in its `list_files` copy.
+ROW_FACTOR, COLUMN_FACTOR, MEAN, FINGERPRINT, POSITION = range(MODEL_COLUMNS := 5)
 
 PAGE_BITS = 12  # a user's page is so many of the top bits of their hash
 BUCKET_BITS = 20
@@ -81,12 +83,26 @@ def prefix_end(prefix: bytes) -> bytes:
 
 
 class JournalSpan(Struct, array_like=True):
-    """Entries `first` to `end` exist. The first is a snapshot, the others are changes."""
+    """Entries `first` to `end` exist. The first is a snapshot, the others are changes.
+
+    The `earlier` entries before the first are the changes that led up to it, with which a reader that has
+    followed the journal can pass over the snapshot.
+    """
 
     first: int = 0
     end: int = 0
     snapshot_bytes: int = 0
     growth: int = 0
+    earlier: int = 0
+
+    def continues(self, position: int) -> bool:
+        """Whether the changes from a reader's position on are all there."""
+        return position > 0 and position >= self.first - self.earlier + (self.earlier == 0)
+
+
+class ListFileState(Struct, array_like=True):
+    name: str
+    words: int  # those written so far
 
 
 class ModelState(Struct):
@@ -151,6 +167,7 @@ class Head(Struct):
     # `ModelUpdater`
     overview: Overview = field(default_factory=Overview)
     models: dict[str, ModelState] = field(default_factory=dict)
+    list_files: dict[str, ListFileState] = field(default_factory=dict)  # by the name of each kind of list
     rankers: dict[str, bytes] = field(default_factory=dict)  # fitted weights by name, kept by a rebuild
     compactions: int = 0
     compaction_seconds: float = 0.0

@@ -1,10 +1,13 @@
-"""A stored neighbour list: 32-bit words. A flag, the items, then their values as 32- or 64-bit floats."""
+"""A stored neighbour list: 32-bit words. A header, the items, then their values as 32- or 64-bit floats.
+
+The header is twice the number of entries, plus 1 if the values are wide.
+"""
 
 import numpy as np
 
 from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array, offsets
-from streamcf.kernels.jit import Direct, njit_noalloc, signed
+from streamcf.kernels.jit import inlined, njit_noalloc, signed
 from streamcf.kernels.ragged import Ragged, copy_runs
 
 
@@ -23,14 +26,12 @@ def as_rows(bounds: Array, items: Array, values: Array) -> Ragged:
 def fingerprints(lists: Ragged, source_items: Array) -> Array:
     """A number that depends on each list's entries, in any order; 0 if it is empty, odd if it needs 64 bits.
 
-    The model's table holds it, which tells the writer what to write and readers what to fetch again.
+    The model's table holds it, which tells the writer what to write, and readers what has changed.
     It mixes its bits in a kernel, as `identity.mix` would add a fifth to a first compaction.
     """
     prints = np.empty(len(source_items))
     items, values = lists.pools
-    _fingerprint(
-        lists.start[source_items], lists.length[source_items], items, values, values.view(np.uint64), prints
-    )
+    _fingerprint(lists.start[source_items], lists.length[source_items], items, values, prints)
     return prints
 
 
@@ -40,7 +41,7 @@ def encode(lists: Ragged, source_items: Array, prints: Array) -> tuple[Array, Ar
     wide = prints.astype(np.int64) & 1
     bounds = offsets(1 + length * (1 + values.shape[1] * (1 + wide)))
     words = np.empty(bounds[-1], np.uint32)
-    words[bounds[:-1]] = wide
+    words[bounds[:-1]] = 2 * length + wide
     copy_runs([items], lists.start[source_items], [words], bounds + 1, length)
     flat, columns = values.reshape(-1), values.shape[1]
     begin, to = lists.start[source_items] * columns, bounds[:-1] + 1 + length
@@ -51,55 +52,58 @@ def encode(lists: Ragged, source_items: Array, prints: Array) -> tuple[Array, Ar
 
 def decode(stored: list[bytes | None], columns: int) -> tuple[Array, Array, Array]:
     """The bounds, items and values of some stored lists; a missing one is empty."""
-    found = Stored(stored, columns)
-    bounds = offsets(found.length)
+    words, starts = joined(stored)
+    bounds = offsets(words[starts[:-1]] >> 1)
     items, values = np.empty(bounds[-1], np.uint32), np.empty((bounds[-1], columns))
-    found.unpack(bounds, items, values)
+    _unpack(words, starts, bounds, items, values)
     return bounds, items, values
 
 
-class Stored:
-    """Some stored lists, whose lengths are known before they are unpacked."""
-
-    def __init__(self, stored: list[bytes | None], columns: int) -> None:
-        whole = [each or bytes(4) for each in stored]
-        self._words = np.frombuffer(bytearray().join(whole), np.uint32)
-        self.length = np.fromiter(map(len, whole), np.int64, len(whole))
-        _COUNT_ENTRIES.call(self._words, columns, self.length)
-
-    def unpack(self, start: Array, items: Array, values: Array) -> None:
-        words = self._words
-        _UNPACK.call(
-            words, words.view(np.float32), self.length, start, items, values.reshape(-1), values.shape[1]
-        )
+def joined(stored: list[bytes | None]) -> tuple[Array, Array]:
+    """The read-only words of some stored lists, one list after another, and their bounds."""
+    whole = [each or bytes(4) for each in stored]
+    sizes = np.fromiter(map(len, whole), np.int64, len(whole)) // 4
+    return np.frombuffer(b"".join(whole), np.uint32), offsets(sizes)
 
 
-@njit_noalloc
-def _count_entries(words: Array, columns: int, sizes: Array) -> None:
-    """Turn the lists' bytes into their numbers of entries."""
-    first = 0
-    for index in range(len(sizes)):
-        wide, size = signed(words[first]), sizes[index] // 4
-        sizes[index], first = (size - 1) // (1 + columns * (1 + wide)), first + size
+@inlined
+def value_in(words: Array, first: int, wide: int, index: int) -> float:
+    """One of the values that begin at the word `first`."""
+    if wide:
+        at = np.uint64(first + 2 * index)
+        bits = np.uint64(words[at]) | np.uint64(words[at + np.uint64(1)]) << np.uint64(32)
+        return np.uint64(bits).view(np.float64)
+    return np.float64(np.uint32(words[np.uint64(first + index)]).view(np.float32))
 
 
 @njit_noalloc
-def _unpack(
-    words: Array, singles: Array, length: Array, start: Array, items: Array, values: Array, columns: int
-) -> None:
-    first = 0
-    for index, count in enumerate(length):
-        wide, numbers = signed(words[first]), first + 1 + count
-        read, write = words[first + 1 : numbers], items[start[index] :]
+def size_if_intact(words: Array, position: int, columns: int, fingerprint: float) -> int:
+    """The number of words of the list at a position, or 0 if what is there has another fingerprint."""
+    if not 0 <= position < len(words):
+        return 0
+    count, wide = signed(words[position]) >> 1, signed(words[position]) & 1
+    size, total = 1 + count * (1 + columns * (1 + wide)), np.uint64(0)
+    if position + size > len(words):
+        return 0
+    items = words[position + 1 : position + 1 + count]
+    for entry in range(count):
+        state = _seed(items[entry])
+        for column in range(columns):
+            state = _mixed(state, value_in(words, position + 1 + count, wide, entry * columns + column))
+        total += state
+    return size if _finished(total, wide) == fingerprint else 0
+
+
+@njit_noalloc
+def _unpack(words: Array, starts: Array, bounds: Array, items: Array, values: Array) -> None:
+    columns = values.shape[1]
+    for index in range(len(bounds) - 1):
+        count, wide = bounds[index + 1] - bounds[index], signed(words[starts[index]]) & 1
         for entry in range(count):
-            write[entry] = read[entry]
-        narrow, halves, target = singles[numbers:], words[numbers:], values[start[index] * columns :]
-        for entry in range(0 if wide else count * columns):
-            target[entry] = narrow[entry]
-        for entry in range(count * columns if wide else 0):
-            bits = np.uint64(halves[2 * entry]) | np.uint64(halves[2 * entry + 1]) << np.uint64(32)
-            target[entry] = np.uint64(bits).view(np.float64)
-        first = numbers + count * columns * (1 + wide)
+            items[bounds[index] + entry] = words[starts[index] + 1 + entry]
+            for column in range(columns):
+                value = value_in(words, starts[index] + 1 + count, wide, entry * columns + column)
+                values[bounds[index] + entry, column] = value
 
 
 @njit_noalloc
@@ -110,22 +114,32 @@ def _convert(source: Array, begin: Array, target: Array, to: Array, length: Arra
             write[entry] = read[entry]
 
 
+@inlined
+def _seed(item: int) -> np.uint64:
+    return np.uint64(item) * np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def _mixed(state: np.uint64, value: float) -> np.uint64:
+    state ^= np.float64(value).view(np.uint64)
+    state = (state ^ (state >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (state ^ (state >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+
+
+@inlined
+def _finished(total: np.uint64, wide: int) -> int:
+    return 2 + 2 * signed(total >> np.uint64(13)) + wide
+
+
 @njit_noalloc
-def _fingerprint(
-    start: Array, length: Array, items: Array, values: Array, bits: Array, prints: Array
-) -> None:
+def _fingerprint(start: Array, length: Array, items: Array, values: Array, prints: Array) -> None:
     for index in range(len(start)):
         total, wide = np.uint64(0), False
         for position in range(start[index], start[index] + length[index]):
             entry = np.uint64(position)
-            state = np.uint64(items[entry]) * np.uint64(0x9E3779B97F4A7C15)
+            state = _seed(items[entry])
             for column in range(values.shape[1]):
-                state ^= bits[entry, column]
-                state = (state ^ (state >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-                state = (state ^ (state >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+                state = _mixed(state, values[entry, column])
                 wide |= np.float32(values[entry, column]) != values[entry, column]
             total += state
-        prints[index] = (2 + 2 * np.int64(total >> np.uint64(13)) + wide) if length[index] else 0
-
-
-_COUNT_ENTRIES, _UNPACK = Direct(_count_entries), Direct(_unpack)
+        prints[index] = _finished(total, wide) if length[index] else 0

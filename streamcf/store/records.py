@@ -9,7 +9,7 @@ import numpy as np
 from rocksdict import Rdict
 
 from streamcf.events.batch import Rejection
-from streamcf.kernels.arrays import grown
+from streamcf.kernels.arrays import Array
 from streamcf.ledger.catalogue import Entry
 from streamcf.ledger.items import ItemNames
 from streamcf.store import layout
@@ -64,9 +64,11 @@ class Records:
         span = self.head.journals.get(name)
         if span is None or span.end == position:
             return [], False, position
-        prefix, first = layout.journal_prefix(name), max(span.first, position)
-        entries: Any = self.get_many([layout.numbered(prefix, entry) for entry in range(first, span.end)])
-        return entries, first == span.first, span.end
+        prefix, continues = layout.journal_prefix(name), span.continues(position)
+        serials = range(position if continues else span.first, span.end)
+        wanted = [serial for serial in serials if not (continues and serial == span.first)]
+        entries: Any = self.get_many([layout.numbered(prefix, serial) for serial in wanted])
+        return entries, not continues, span.end
 
     def joined(self, name: str) -> bytes:
         return b"".join(self.journal(name)[0])
@@ -128,17 +130,23 @@ class Table:
         self.name = name
         self.values = np.zeros((0, columns))
         self.position = 0
+        self.changed: Array | None = None  # the rows that the last `follow` changed, unless it read all anew
 
     def follow(self, records: Records) -> bool:
-        """Catch up; gives whether anything changed."""
-        size, columns = len(self.values), self.values.shape[1]
+        """Catch up; gives whether anything changed. The values have spare rows, for items to come."""
+        size, columns, items = len(self.values), self.values.shape[1], records.head.items
         entries, restarted, self.position = records.journal(self.name, self.position)
         if restarted:
-            self.values = np.frombuffer(entries.pop(0)).reshape(-1, columns).copy()
-        self.values = grown(self.values, records.head.items)
+            self.values = np.frombuffer(entries.pop(0)).reshape(-1, columns)
+        if restarted or size < items:
+            values, self.values = self.values, np.zeros((max(items + items // 8, size), columns))
+            self.values[: len(values)] = values
+        rows = [np.zeros(0, np.int64)]
         for entry in entries:
             changes = np.frombuffer(entry).reshape(-1, columns + 1)
-            self.values[changes[:, 0].astype(np.int64)] = changes[:, 1:]
+            rows.append(changes[:, 0].astype(np.int64))
+            self.values[rows[-1]] = changes[:, 1:]
+        self.changed = None if restarted else np.concatenate(rows)
         return restarted or bool(entries) or size != len(self.values)
 
 

@@ -34,7 +34,9 @@ def purge(live: Generation) -> None:
             live.compact(slow=False)  # first, so that the old lists go with the old tables
             events = _remove_events(live)
             names = _remove_names(live)
-            live.compact(slow=False)
+            if state.scrub_due:
+                live.updater.drop_outdated_lists()
+            live.compact(slow=False, force=state.scrub_due)
         if scrub := state.scrub_due:
             with live.locked():
                 live.database.flush()

@@ -22,6 +22,7 @@ from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import Histories
 from streamcf.ledger.returns import with_their_returns
 from streamcf.ledger.rows import blank_rows, joined, pick
+from streamcf.store import list_files
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 from streamcf.store.event_pages import Rewrite, buckets_in, page_of_bucket
@@ -263,6 +264,7 @@ class Generation:
             self.log.note_compaction(slow)
             head.config = self._config_json
             head.membership.holding, self.covered = holding, positions
+        list_files.drop_unused(self.database)
 
     def _expire(self) -> bool:
         """Drop what has passed retention as of the last compaction. Returns whether anything had."""

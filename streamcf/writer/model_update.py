@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamcf.config import Config
@@ -15,11 +16,13 @@ from streamcf.ledger.rating_scale import RatingScale
 from streamcf.model.baskets import Sequences, sequences_of
 from streamcf.model.content import ProductTexts
 from streamcf.model.demand import MOST_SETBACK, Demand
+from streamcf.model.demand_estimate import DemandSummary, summarise_demand
 from streamcf.model.model import Model, text_model
 from streamcf.model.values import Vectors, landmark, plain_values
 from streamcf.store import item_users, layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
+from streamcf.store.list_files import ListFile
 from streamcf.store.lists import columns_of
 from streamcf.writer.catalogue_writer import CatalogueChanges
 from streamcf.writer.folding import FoldedChange, Population, fold_change
@@ -64,10 +67,12 @@ class ModelUpdater:
         if config.cluster.role != "replica":
             for name in blends(config.active_models):
                 self.models[name].keep_basket_lists()
+        self._answers_queries = config.cluster.role != "builder"
         self.publishers = {name: Publisher(name, database, self.threads) for name in self.columns}
+        for name, columns in self.columns.items() if self._answers_queries else ():
+            self.publishers[name].file = ListFile(database, name, columns)
         self.reads_text = any(model.content for model in (self.models | self._texts).values())
         self._product_texts = ProductTexts()
-        self._answers_queries = config.cluster.role != "builder"
         self._demand = Demand()
         self._sales = SalesWriter(database)
         self._item_users = ItemUsersWriter(database, self.threads)
@@ -101,6 +106,7 @@ class ModelUpdater:
         self._in_demand = self._demand.settle(self._overview.now, self._overview.now < self._latest_now)
         if first:
             self._in_demand = np.arange(len(work.ranks))
+        trends = self.threads.start(partial(self._summarise_demand, work.ranks), 50 * len(work.ranks))
         self._fed = {name: model for name, model in listing.items() if name in head.models or model.has_data}
         batch = Changeset(self._database.path)
         budget = (
@@ -115,11 +121,13 @@ class ModelUpdater:
             if name == self._audience_model:
                 self._item_users.stage(batch, model.statistics, dirty, work.events, slow)
         self._sales.stage(batch, len(work.ranks), self._overview.now)
-        for name, model in self.models.items():
-            for kind, lists in model.basket_lists.items():
-                # Until a model has data, its statistics do not cover the items.
-                changed = lists.refresh(work.ranks, work.owned) if name in self._fed else iter(())
+        for name in blends(self._config.active_models):
+            for kind in BASKET_LISTS:
+                # A replica makes none. Until a model has data, its statistics do not cover the items.
+                lists = self.models[name].basket_lists.get(kind) if name in self._fed else None
+                changed = lists.refresh(work.ranks, work.owned) if lists else iter(())
                 self.publishers[name + kind].stage_rows(batch, changed, len(work.ranks))
+        batch.put(layout.TRENDS, msgspec.msgpack.encode(trends.result()))
         return batch
 
     def publish(self, batch: Changeset, work: Work) -> None:
@@ -146,11 +154,20 @@ class ModelUpdater:
         head.compacted_at = time.time()
         head.compaction_seconds = time.perf_counter() - self._began
 
+    def drop_outdated_lists(self) -> None:
+        """Have the next compaction leave none in the lists' files."""
+        for publisher in self.publishers.values():
+            if publisher.file:
+                publisher.file.doom()
+
     def note_purged(self, events: int) -> None:
         """So many events that a `forget` hid have left the log."""
         self._population.note_purged(events)
         overview = self._database.head.overview
         overview.erased = max(overview.erased - events, 0)
+
+    def _summarise_demand(self, ranks: Array) -> DemandSummary:
+        return summarise_demand(self._demand.table[: len(ranks)], self._overview.now, ranks)
 
     def _absorb_changes(self, work: Work) -> layout.Overview:
         """Fold the changed users; then all users, for as long as that moves what their values depend on."""

@@ -14,12 +14,14 @@ from streamcf.model.model import Model
 from streamcf.store import layout, lists
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
+from streamcf.store.list_files import ListFile
 from streamcf.store.records import Table
 
 
 class Publisher:
     def __init__(self, name: str, database: Database, threads: Threads) -> None:
         self._name, self._database, self._threads = name, database, threads
+        self.file: ListFile | None = None  # if readers are to map these lists
         self._prefix = layout.list_prefix(name)
         self._table = Table(layout.model_journal(name), layout.MODEL_COLUMNS)
         self._table.follow(database)  # so that after a restart, only lists that differ are written
@@ -42,6 +44,7 @@ class Publisher:
         changed = np.zeros(items, bool)
         changed[dirty] = changed[rewritten] = True
         self._changed = np.flatnonzero(changed)
+        self._tidy_file()
 
     def publish(self, batch: Changeset, model: Model) -> layout.ModelState:
         extras = model.extras | self._database.head.membership.extras.get(self._name, {})
@@ -55,6 +58,7 @@ class Publisher:
             for rows in changed
         ]
         self._items, self._changed = items, np.sort(np.concatenate([np.zeros(0, np.int64), *written]))
+        self._tidy_file()
 
     def publish_rows(self, batch: Changeset) -> layout.ModelState:
         return layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, self._update_table(batch), {})
@@ -68,6 +72,7 @@ class Publisher:
         table[dropped, layout.FINGERPRINT] = 0.0
         written = self._put(batch, rows, np.arange(len(source_items)), source_items)
         self._items, self._changed = items, np.union1d(dropped, written)
+        self._tidy_file()
 
     def publish_received(self, batch: Changeset) -> None:
         head, filled = self._database.head, self._update_table(batch)
@@ -78,6 +83,7 @@ class Publisher:
         """Delete a model that the configuration no longer names."""
         batch.delete_range(self._prefix, layout.prefix_end(self._prefix))
         self._database.restart(batch, self._table.name, b"")
+        self._database.head.list_files.pop(self._name, None)
 
     def _put(self, batch: Changeset, source: Ragged, rows: Array, source_items: Array) -> Array:
         """Write the rows that differ from the stored lists, and give their source items."""
@@ -90,12 +96,21 @@ class Publisher:
         encoded = self._threads.map(lambda part: lists.encode(source, rows[part], prints[part]), parts)
         for part, runs in zip(parts, encoded, strict=True):
             batch.put_runs(layout.all_numbered(self._prefix, source_items[part]), *runs)
+            if self.file:
+                self.file.add(table, source_items[part], *runs)
         table[source_items, layout.FINGERPRINT] = prints
         return source_items
+
+    def _tidy_file(self) -> None:
+        if self.file and self.file.tidy(self._table.values):
+            self._changed = np.arange(self._items)
 
     def _update_table(self, batch: Changeset) -> int:
         """Gives the number of lists that are not empty."""
         table = self._table.values[: self._items]
         self._database.update_table(batch, self._table.name, table, self._changed)
         self._changed = self._changed[:0]
+        self._database.head.list_files.pop(self._name, None)
+        if self.file and self.file.state:
+            self._database.head.list_files[self._name] = self.file.state
         return int(np.count_nonzero(table[:, layout.FINGERPRINT]))

@@ -37,7 +37,8 @@ def activity(rng, count):
 
 def fill(store):
     rng = random.Random(0)
-    with Engine(store, {"events": {"weights": {"view": 0.3}}}) as engine:
+    # Rejected payloads are kept no longer than `erase_within`, and the sample's are to last.
+    with Engine(store, {"events": {"weights": {"view": 0.3}, "erase_within": "30000d"}}) as engine:
         engine.ingest(activity(rng, 120))
         engine.ingest_batch(LineIds().assign(from_objects(UNTIMED)))
         engine.ingest([{"type": "forget", "user": "erased-Zq7xK9"}])
