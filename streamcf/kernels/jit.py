@@ -47,6 +47,11 @@ def njit_noalloc(function: F) -> F:
     return _compiled(function, _nrt=False)
 
 
+def njit_inline(function: F) -> F:
+    """`njit_noalloc` for a helper of a hot loop, where passing its named tuples would cost more than it."""
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
 def inlined(function: F) -> F:
     """For a helper that gives a slice of an array, which a `njit_noalloc` kernel may not return."""
     return cast(F, njit(inline="always")(function))

@@ -7,7 +7,7 @@ import numpy as np
 from streamcf.config import Weights
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.jit import Direct, njit_noalloc
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc
 from streamcf.ledger.links import Histories
 from streamcf.ledger.rating_scale import RatingScale
 from streamcf.ledger.returns import kept_quantities
@@ -39,7 +39,7 @@ class Cells(NamedTuple):
     owned: Array  # bought and not returned, or rated
 
 
-_NEVER = 2**63 - 1
+NEVER = 2**63 - 1
 _CELL_TYPES = ("u4", "f8", "f8", "i8", "f8", "f8", "i8", "i8", "?")
 
 
@@ -110,7 +110,7 @@ def _regroup(rows: Array, by_item: Array, bounds: Array, user_of: Array, cursor:
     return returns
 
 
-@njit_noalloc
+@njit_inline
 def _latest_rating(rows: Array, mine: Array) -> tuple[float, int]:
     """The rating that stands, or NaN, and its effective time."""
     rating, rated_at, effective, unrated_at = np.nan, kinds.NO_TIME, kinds.NO_TIME, kinds.NO_TIME
@@ -127,12 +127,12 @@ def _latest_rating(rows: Array, mine: Array) -> tuple[float, int]:
     return (rating, effective) if rated_at > unrated_at else (np.nan, kinds.NO_TIME)
 
 
-@njit_noalloc
+@njit_inline
 def _fill(cells: Cells, cell: int, events: _Events, mine: Array, rules: _Rules) -> bool:
     """Fill a cell from one user's rows about one item; False if they add up to nothing."""
     bought = net = carted = viewed = 0.0
     bought_at = carted_at = viewed_at = kinds.NO_TIME
-    first_bought = first_browsed = _NEVER
+    first_bought = first_browsed = NEVER
     for index in mine:
         row = events.rows[index]
         kind, value, time = row.kind, row.value, row.time - row.lead
@@ -170,13 +170,13 @@ def _fill(cells: Cells, cell: int, events: _Events, mine: Array, rules: _Rules) 
     cells.active_at[cell] = active_at
     cells.active_since[cell] = min(
         first_browsed,
-        first_bought if net * rules.purchase > 0 else _NEVER,
-        rated_at if liked * rules.rating > 0 else _NEVER,
+        first_bought if net * rules.purchase > 0 else NEVER,
+        rated_at if liked * rules.rating > 0 else NEVER,
     )
     return bool(cells.owned[cell] or strength > 0)
 
 
-@njit_noalloc
+@njit_inline
 def _summarise(summary: Any, rows: Array, cells: Cells, first: int, end: int) -> None:
     trust, trusted_at = 1.0, kinds.NO_TIME
     for index in range(len(rows)):

@@ -6,8 +6,9 @@ import numpy as np
 
 from streamcf.events import kinds
 from streamcf.events.identity import mix
-from streamcf.kernels.arrays import Array, offsets
-from streamcf.ledger.cells import NO_PRODUCTS, products_of
+from streamcf.kernels.arrays import Array
+from streamcf.kernels.jit import Direct, njit_noalloc, signed
+from streamcf.ledger.cells import NEVER, NO_PRODUCTS, products_of
 from streamcf.ledger.links import Histories
 from streamcf.ledger.returns import kept_quantities
 
@@ -42,25 +43,73 @@ def order_names(rows: Array, user: Array) -> Array:
 
 def orders_of(histories: Histories, products: Array = NO_PRODUCTS) -> Orders:
     bounds, rows, _ = histories
-    kind, kept = rows["kind"], rows["value"]
-    if not (kind == kinds.PURCHASE).any():
+    purchases, returns, untimed = _SURVEY.call(rows)
+    if not purchases:
         return Orders(np.zeros_like(bounds), np.zeros(0, np.uint32), np.zeros(0, np.int64), np.zeros(0, bool))
-    user = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    item = products_of(rows["item"], products)
-    if (kind == kinds.RETURN).any():
-        kept = kept_quantities(rows, np.unique(user << 32 | item, return_inverse=True)[1])
-    lines = np.flatnonzero(kind == kinds.PURCHASE)
-    lines = lines[kept[lines] > 1e-12 * rows["value"][lines]]
-    name = order_names(rows, user)[lines]
-    user, stated = user[lines], rows["time"][lines]
-    runs = np.flatnonzero(np.append(True, (name[1:] != name[:-1]) | (user[1:] != user[:-1]))[: len(lines)])
-    _, first, order = np.unique(mix(user[runs], name[runs]), return_index=True, return_inverse=True)
-    order = order.repeat(np.diff(runs, append=len(lines)))
-    buyer, time = user[runs[first]], np.full(len(first), np.iinfo(np.int64).max)
-    np.minimum.at(time, order, stated - rows["lead"][lines])
-    by_time = np.lexsort((name[runs[first]], time, buyer))
-    keys = np.sort(by_time.argsort()[order] << 32 | item[lines])
+    kept, names = np.zeros(0), np.zeros(0, np.int64)
+    if returns or untimed:
+        user = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        names = order_names(rows, user) if untimed else names
+        if returns:
+            cell = np.unique(user << 32 | products_of(rows["item"], products), return_inverse=True)[1]
+            kept = kept_quantities(rows, cell)
+    item, runs = np.empty(purchases, np.uint32), np.empty((4, purchases), np.int64)
+    lines, count = _FIND_RUNS.call(rows, bounds, kept, names, item, runs)
+    user, name, began, length = runs[:, :count]
+    _, first, order = np.unique(mix(user, name), return_index=True, return_inverse=True)
+    buyer, time = user[first], np.full(len(first), NEVER)
+    np.minimum.at(time, order, began)
+    by_time = np.lexsort((name[first], time, buyer))
+    place = np.empty_like(by_time)
+    place[by_time] = np.arange(len(by_time))
+    keys = (place[order] << 32).repeat(length) | products_of(item[:lines], products)
+    keys.sort()
     keys = keys[np.diff(keys, prepend=-1) != 0]
-    order = by_time[keys >> 32]
-    counts = np.bincount(buyer[order], minlength=len(bounds) - 1)
-    return Orders(offsets(counts), keys.astype(np.uint32), time[order], np.diff(order, prepend=-1) != 0)
+    starts = (keys >> 32).searchsorted(np.arange(len(by_time) + 1))
+    mask = np.zeros(len(keys), bool)
+    mask[starts[:-1]] = True
+    bounds = starts[buyer[by_time].searchsorted(np.arange(len(bounds)))]
+    return Orders(bounds, keys.astype(np.uint32), time[by_time].repeat(np.diff(starts)), mask)
+
+
+@njit_noalloc
+def _survey(rows: Array) -> tuple[int, bool, bool]:
+    """How many rows are purchases; whether any is a return; and whether any purchase has no time."""
+    purchases, returns, untimed = 0, False, False
+    for index in range(len(rows)):
+        purchases += rows[index].kind == kinds.PURCHASE
+        returns |= rows[index].kind == kinds.RETURN
+        untimed |= rows[index].kind == kinds.PURCHASE and not rows[index].timed
+    return purchases, returns, untimed
+
+
+@njit_noalloc
+def _find_runs(
+    rows: Array, bounds: Array, kept: Array, names: Array, item: Array, runs: Array
+) -> tuple[int, int]:
+    """List the items of the purchases that were kept, and give the numbers of those and of their runs.
+
+    A run is consecutive lines of one order: its user, name, earliest time and length. `kept` is empty
+    without returns, and `names` if all purchases have times.
+    """
+    lines = count = 0
+    for user in range(len(bounds) - 1):
+        for index in range(bounds[user], bounds[user + 1]):
+            row = rows[index]
+            if (
+                row.kind != kinds.PURCHASE
+                or not (kept[index] if len(kept) else row.value) > 1e-12 * row.value
+            ):
+                continue
+            name = names[index] if len(names) else signed(row.reference) if row.reference else row.time
+            if count == 0 or runs[0, count - 1] != user or runs[1, count - 1] != name:
+                runs[0, count], runs[1, count], runs[2, count], runs[3, count] = user, name, NEVER, 0
+                count += 1
+            runs[2, count - 1] = min(runs[2, count - 1], row.time - row.lead)
+            runs[3, count - 1] += 1
+            item[lines] = row.item
+            lines += 1
+    return lines, count
+
+
+_SURVEY, _FIND_RUNS = Direct(_survey), Direct(_find_runs)

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamcf.events.kinds import DAY, SECOND
 from streamcf.kernels.arrays import Array, grown, offsets
-from streamcf.kernels.jit import kernel, njit_noalloc, prefetch
-from streamcf.ledger.cells import Cells
+from streamcf.kernels.jit import kernel, njit_inline, njit_noalloc, prefetch
+from streamcf.ledger.cells import NEVER, Cells
 
 # Each a quarter of the one before, so that one exponential serves all: 1,024 days to 90 minutes.
 HALF_LIVES = tuple(1_024 * 86_400 * SECOND / 4**step for step in range(8))
@@ -46,7 +46,11 @@ class Demand:
 
     def replace(self, old: Cells, old_trust: Array, new: Cells, trust: Array) -> None:
         """Take out some users' old cells and count their new ones."""
-        _replace(_counted(old, old_trust), _counted(new, trust), self.table, self._dirty, self._factors)
+        before, after = _counted(old, old_trust), _counted(new, trust)
+        _mark_changes(before, after)
+        for cells in (before, after):
+            _fill_places(cells)
+        _replace(before, after, self.table, self._dirty, self._factors)
 
     def settle(self, now: int, went_back: bool) -> Array:
         """The items whose rows changed. If the clock `went_back`, rows anchored after it are moved to it."""
@@ -67,7 +71,7 @@ class _Counted(NamedTuple):
     since: Array
     time: Array
     rating: Array
-    place: Array
+    place: Array  # how many of its user's cells began no later; 0 for a cell that stays as it is
 
 
 def _counted(cells: Cells, trust: Array) -> _Counted:
@@ -76,28 +80,49 @@ def _counted(cells: Cells, trust: Array) -> _Counted:
     customer = np.diff(offsets(cells.owned)[cells.bounds]) > 0
     standing = np.where(customer, 1.0, np.minimum(lengths / _ESTABLISHED, 1.0) ** 2)
     strength = cells.strength * np.repeat(np.minimum(trust, 1.0) * standing, lengths)
-    since, places = cells.active_since, _places(cells.bounds, cells.active_since)
-    return _Counted(cells.bounds, cells.item, strength, since, cells.active_at, cells.rating, places)
-
-
-@kernel
-def _places(bounds: Array, since: Array) -> Array:
-    """For each cell, how many of its user's cells began no later."""
-    places = np.empty(len(since), np.uint32)
-    for user in range(len(bounds) - 1):
-        times, mine = since[bounds[user] : bounds[user + 1]], places[bounds[user] : bounds[user + 1]]
-        if len(times) > _WORTH_SORTING:
-            mine[:] = np.searchsorted(np.sort(times), times, "right")
-            continue
-        for cell, time in enumerate(times):
-            earlier = 0
-            for other in range(len(times)):
-                earlier += times[other] <= time
-            mine[cell] = earlier
-    return places
+    places = np.ones(len(strength), np.uint32)
+    return _Counted(
+        cells.bounds, cells.item, strength, cells.active_since, cells.active_at, cells.rating, places
+    )
 
 
 @njit_noalloc
+def _mark_changes(old: _Counted, new: _Counted) -> None:
+    """Clear the places of the cells that are the same in both, and began before any that came or went."""
+    for user in range(len(new.bounds) - 1):
+        old_end, new_end, earliest = old.bounds[user + 1], new.bounds[user + 1], NEVER
+        before, after = old.bounds[user], new.bounds[user]
+        while before < old_end or after < new_end:
+            had = before < old_end and (after == new_end or old.item[before] <= new.item[after])
+            has = after < new_end and (before == old_end or new.item[after] <= old.item[before])
+            if not (had and has and old.since[before] == new.since[after]):
+                earliest = min(
+                    earliest, old.since[before] if had else NEVER, new.since[after] if has else NEVER
+                )
+            elif _same(old, before, new, after):
+                old.place[before] = new.place[after] = 0
+            before, after = before + had, after + has
+        for cells in (old, new):
+            for cell in range(cells.bounds[user], cells.bounds[user + 1]):
+                cells.place[cell] |= earliest <= cells.since[cell] < NEVER
+
+
+@kernel
+def _fill_places(cells: _Counted) -> None:
+    for user in range(len(cells.bounds) - 1):
+        mine = slice(cells.bounds[user], cells.bounds[user + 1])
+        times, places = cells.since[mine], cells.place[mine]
+        if len(places) > _WORTH_SORTING and np.count_nonzero(places) > _WORTH_SORTING:
+            places *= np.searchsorted(np.sort(times), times, "right").astype(np.uint32)
+            continue
+        for cell in range(len(times)):
+            earlier = 0
+            for other in range(len(times) if places[cell] else 0):
+                earlier += times[other] <= times[cell]
+            places[cell] = earlier
+
+
+@njit_inline
 def fading(age: float, factors: Array) -> None:
     """Fill in 2^(-age / half-life) for each half-life."""
     factor = np.exp2(-age / HALF_LIVES[0])
@@ -106,14 +131,14 @@ def fading(age: float, factors: Array) -> None:
         factor = 0.0 if factor < 1e-15 else (factor * factor) * (factor * factor)
 
 
-@njit_noalloc
+@njit_inline
 def _add(row: Array, time: int, amount: float, factors: Array) -> None:
     fading(row[ANCHOR] - time, factors)
     for step in range(len(HALF_LIVES)):
         row[DECAYED + step] += amount * factors[step]
 
 
-@njit_noalloc
+@njit_inline
 def _count(table: Array, cells: _Counted, cell: int, sign: float, factors: Array) -> None:
     row, strength, time = table[cells.item[cell]], cells.strength[cell], cells.time[cell]
     if not np.isnan(cells.rating[cell]):
@@ -141,33 +166,23 @@ def _count(table: Array, cells: _Counted, cell: int, sign: float, factors: Array
             row[STRENGTH], row[SQUARES], row[PLACES:] = 0.0, 0.0, 0.0
 
 
-@njit_noalloc
+@njit_inline
 def _same(old: _Counted, before: int, new: _Counted, after: int) -> bool:
     unrated = np.isnan(old.rating[before]) and np.isnan(new.rating[after])
     return bool(
         old.strength[before] == new.strength[after]
         and old.time[before] == new.time[after]
-        and old.since[before] == new.since[after]
-        and old.place[before] == new.place[after]
         and (unrated or old.rating[before] == new.rating[after])
     )
 
 
 @njit_noalloc
 def _replace(old: _Counted, new: _Counted, table: Array, dirty: Array, factors: Array) -> None:
-    for user in range(len(new.bounds) - 1):
-        before, after = old.bounds[user], new.bounds[user]
-        old_end, new_end = old.bounds[user + 1], new.bounds[user + 1]
-        while before < old_end or after < new_end:
-            had = before < old_end and (after == new_end or old.item[before] <= new.item[after])
-            has = after < new_end and (before == old_end or new.item[after] <= old.item[before])
-            if not had and after + 6 < len(new.item):
-                prefetch(table, new.item[after + 6] * COLUMNS)
-                prefetch(table, new.item[after + 6] * COLUMNS + COLUMNS - 1)
-            if not (had and has and _same(old, before, new, after)):
-                if had:
-                    _count(table, old, before, -1.0, factors)
-                if has:
-                    _count(table, new, after, 1.0, factors)
-                dirty[old.item[before] if had else new.item[after]] = True
-            before, after = before + had, after + has
+    for cells, sign in ((old, -1.0), (new, 1.0)):
+        for cell in range(len(cells.item)):
+            if cell + 6 < len(cells.item) and cells.place[cell + 6]:
+                prefetch(table, cells.item[cell + 6] * COLUMNS)
+                prefetch(table, cells.item[cell + 6] * COLUMNS + COLUMNS - 1)
+            if cells.place[cell]:
+                _count(table, cells, cell, sign, factors)
+                dirty[cells.item[cell]] = True

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.jit import Direct, inlined, njit_noalloc
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc
 from streamcf.model.demand import ANCHOR, DECAYED, HALF_LIVES, PLACES, SQUARES, STRENGTH, USERS, fading
 
 LEVELS = 1 + len(HALF_LIVES)  # all time, then each half-life
@@ -118,7 +118,7 @@ def _mixture(totals: Array, products: Array) -> Array:
     return mix  # type: ignore[no-any-return]
 
 
-@njit_noalloc
+@njit_inline
 def read_levels(row: Array, now: float, levels: Array) -> None:
     """An item's activity over all time, and then at each half-life."""
     fading(max(now - row[ANCHOR], 0.0), levels[1:])
@@ -127,7 +127,7 @@ def read_levels(row: Array, now: float, levels: Array) -> None:
         levels[level] *= max(row[DECAYED + level - 1], 0.0)
 
 
-@inlined
+@njit_inline
 def look_up(demand: DemandEstimate, item: int) -> float:
     """Make sure of an item's `share`, `users` and `damping`, and give the last."""
     if demand.damping[item] == 0:
@@ -135,7 +135,7 @@ def look_up(demand: DemandEstimate, item: int) -> float:
     return demand.damping[item]  # type: ignore[no-any-return]
 
 
-@njit_noalloc
+@njit_inline
 def _work_out(demand: DemandEstimate, item: int) -> None:
     read_levels(demand.table[item], demand.now, demand.levels)
     share = 0.0

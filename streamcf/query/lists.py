@@ -6,7 +6,7 @@ import numpy as np
 
 from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array, grown, offsets
-from streamcf.kernels.jit import Direct, njit_noalloc, signed
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, signed
 from streamcf.kernels.ragged import copy_runs
 from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order, Workspace, level, strongest, workspace
 from streamcf.query.stored_lists import SEEN, Entries, Pool, StoredLists, locate
@@ -16,6 +16,8 @@ from streamcf.store.records import Records
 
 # How many weighed entries are kept, unless one query needs more. A prediction reads thousands of lists.
 _ROOM, _ROOM_TO_PREDICT = 2**20, 2**24
+
+_AHEAD = 4  # lists
 
 STAMP = 3  # the last column of `Cached.state`
 
@@ -114,7 +116,7 @@ class ListCache:
         )
 
 
-@njit_noalloc
+@njit_inline
 def _still_count(counts: Array, weights: Array, items: Array, cached: Cached) -> bool:
     """Whether the entries that counted before are the M largest, as they mostly still are."""
     order, least, most, count = cached.order, np.inf, -np.inf, 0
@@ -138,7 +140,7 @@ def _still_count(counts: Array, weights: Array, items: Array, cached: Cached) ->
     return last_in < first_out
 
 
-@njit_noalloc
+@njit_inline
 def _choose(counts: Array, weights: Array, items: Array, cached: Cached, work: Workspace) -> None:
     count = strongest(weights, items, cached.wanted, cached.order, work)
     counts[:] = False
@@ -146,7 +148,7 @@ def _choose(counts: Array, weights: Array, items: Array, cached: Cached, work: W
         counts[entry] = weights[entry] * cached.scale > LEAST_WEIGHT
 
 
-@njit_noalloc
+@njit_inline
 def _weigh_list(cached: Cached, source_item: int, work: Workspace) -> int:
     """Put the list's M largest entries after those in use, and give their number."""
     words, span, table, columns, _ = cached.stored
@@ -171,11 +173,28 @@ def _weigh_list(cached: Cached, source_item: int, work: Workspace) -> int:
     return signed(kept)
 
 
+@njit_inline
+def _look_ahead(cached: Cached, soon: int, later: int) -> None:
+    """Start loading one list into the processor's cache, and what it takes to find another."""
+    words, span, table, _, _ = cached.stored
+    if cached.state[later, STAMP] != cached.stamp:
+        prefetch(span, later * SPAN_COLUMNS)
+        prefetch(table, later * layout.MODEL_COLUMNS + layout.POSITION)
+    if cached.state[soon, STAMP] != cached.stamp:
+        position = int(table[soon, layout.POSITION])
+        for word in range(position, position + 256, 16):
+            prefetch(words, word)
+        prefetch(cached.counts, position // 2)
+        prefetch(cached.counts, position // 2 + 64)
+
+
 @njit_noalloc
 def weigh(cached: Cached, source_items: Array, work: Workspace) -> bool:
     """Apply the norms to these lists and keep their M largest; True if that takes `ListCache.require`."""
     state = cached.state
-    for source_item in source_items:
+    for index, source_item in enumerate(source_items):
+        if index + _AHEAD < len(source_items):
+            _look_ahead(cached, source_items[index + _AHEAD // 2], source_items[index + _AHEAD])
         if state[source_item, STAMP] == cached.stamp:
             continue
         used = cached.used[0]

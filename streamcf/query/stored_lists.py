@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcf.kernels.arrays import Array, grown
-from streamcf.kernels.jit import Direct, njit_noalloc, prefetch, signed
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, signed
 from streamcf.ranking.inputs import COUNT, NO_BASKET_LISTS, SPAN_COLUMNS, START, VALUES, Lists, basket_lists
 from streamcf.store import layout, lists
 from streamcf.store.list_files import map_words
@@ -110,7 +110,7 @@ class StoredLists:
         self._expose(self._room, span, False)
 
 
-@njit_noalloc
+@njit_inline
 def locate(pool: Pool, item: int) -> bool:
     """Make an item's span good. Returns False if its list has to be fetched for that."""
     span, fingerprint = pool.span, pool.table[item, layout.FINGERPRINT]

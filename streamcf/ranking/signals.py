@@ -8,7 +8,7 @@ import numpy as np
 
 from streamcf.events.kinds import DAY, SECOND
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.jit import Direct, njit_noalloc, prefetch
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch
 from streamcf.model.demand import HALF_LIVES, PLACES, REPEATS, STRENGTH, USERS
 from streamcf.model.demand_estimate import DemandEstimate, look_up, read_levels
 from streamcf.ranking import inputs
@@ -61,7 +61,7 @@ _SHARE, _REPEAT_RATE = _TRAITS.index("demand/share"), _TRAITS.index("audience/re
 _TRAIT_COUNT = len(_TRAITS)
 
 
-@njit_noalloc
+@njit_inline
 def _fill_demand(demand: DemandEstimate, item: int, traits: Array) -> None:
     """Each half-life's signal compares the item's users within it to what its share of demand predicts."""
     row, levels = demand.table[item], traits[_LEVELS:]
@@ -80,7 +80,7 @@ def _fill_demand(demand: DemandEstimate, item: int, traits: Array) -> None:
     traits[12] = np.log((max(row[REPEATS], 0.0) + 0.5 * demand.unit) / some * 10)
 
 
-@njit_noalloc
+@njit_inline
 def _fill_traits(evidence: Evidence, item: int, traits: Array) -> None:
     _fill_demand(evidence.demand, item, traits)
     near, squares, total = evidence.near, 0.0, 0.0
@@ -101,7 +101,7 @@ def _log1p(value: float) -> float:
     return np.float64(np.log(np.float32(1 + value))) if value > 0 else 0.0
 
 
-@njit_noalloc
+@njit_inline
 def _fill_reverse(evidence: Evidence, item: int, scratch: Scratch, signals: Array) -> None:
     """The weight of the item's own near list on the profile, and its cosine with the profile's votes."""
     near, votes = evidence.near, scratch.votes
@@ -154,7 +154,7 @@ def _absence_level(scratch: Scratch) -> int:
     return 1 + step
 
 
-@njit_noalloc
+@njit_inline
 def _look_ahead(evidence: Evidence, items: Array, place: int, scratch: Scratch) -> None:
     if place + 2 < len(items):
         prefetch(evidence.near.span, items[place + 2] * evidence.near.span.shape[1])
@@ -164,7 +164,7 @@ def _look_ahead(evidence: Evidence, items: Array, place: int, scratch: Scratch) 
         fetch_list(evidence.near, items[place + 1])
 
 
-@njit_noalloc
+@njit_inline
 def _fill(evidence: Evidence, item: int, level: int, scratch: Scratch, signals: Array) -> None:
     row, traits = scratch.row[item], scratch.traits[item]
     if traits[_STAMP] != evidence.stamp:

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamcf.events.kinds import SECOND
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.jit import Direct, njit_noalloc, prefetch, signed
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, signed
 from streamcf.model.baskets import FIRST, ITEM
 from streamcf.model.demand import HALF_LIVES, USERS, fading
 from streamcf.model.demand_estimate import DemandEstimate, look_up
@@ -52,7 +52,7 @@ def _touch(rows: Array, items: Array, item: int, used: np.uint64) -> tuple[np.ui
     return row, used + new
 
 
-@njit_noalloc
+@njit_inline
 def row_of(scratch: Scratch, item: int) -> np.uint64:
     row, scratch.used[0] = _touch(scratch.row, scratch.item, item, np.uint64(scratch.used[0]))
     return row
@@ -121,7 +121,7 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
     return count
 
 
-@njit_noalloc
+@njit_inline
 def fetch_list(lists: Lists, item: int) -> None:
     """Start loading a list into the processor's cache."""
     start, first = lists.span[item, START], lists.span[item, VALUES]
@@ -130,7 +130,7 @@ def fetch_list(lists: Lists, item: int) -> None:
         prefetch(lists.values, first + entry * lists.width)
 
 
-@njit_noalloc
+@njit_inline
 def _look_ahead(lists: Lists, scratch: Scratch, voter: int, count: int) -> None:
     if voter + 2 < count:
         prefetch(lists.span, scratch.voters.item[voter + 2] * lists.span.shape[1])
@@ -164,7 +164,7 @@ def _add_weights(lists: Lists, full: int, column: int, count: int, scratch: Scra
     scratch.used[0] = used
 
 
-@njit_noalloc
+@njit_inline
 def per_user(demand: DemandEstimate, item: int) -> float:
     """What turns the sums of the item's basket lists into means over its users."""
     return 1 / (demand.table[item, USERS] + FEW_USERS)  # type: ignore[no-any-return]

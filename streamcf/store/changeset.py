@@ -1,5 +1,6 @@
 """What one commit will write."""
 
+from concurrent.futures import Future
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,6 +25,7 @@ class Changeset:
         self.changed_users: list[Array] = []  # the hashes of those whose history it changes
         self.ranges: list[tuple[bytes, bytes]] = []
         self.tables: list[Path] = []  # in the order in which they take effect
+        self.awaited: list[Future[None]] = []  # writes elsewhere that must end before it takes effect
         self._folder = folder
         self._size_in_tables = 0
         self._values: dict[bytes, bytes | None] = {}
@@ -45,6 +47,10 @@ class Changeset:
     def delete_range(self, first: bytes, end: bytes) -> None:
         """Delete the stored keys in a range in which the batch puts nothing."""
         self.ranges.append((first, end))
+
+    def wait(self) -> None:
+        while self.awaited:
+            self.awaited.pop().result()
 
     def as_batch(self) -> WriteBatch:
         batch = WriteBatch(raw_mode=True)

@@ -1,5 +1,6 @@
 """Writing one generation's RocksDB, one atomic and durable commit at a time."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import takewhile
@@ -18,6 +19,7 @@ from streamcf.store.rocks import open_to_write, writing
 
 _LOG_LIMIT = 24 * 2**20  # what a reader replays when it opens
 _ENTRY_COST = 4096  # what one more journal entry costs a new reader, in bytes' worth
+_READ_AHEAD = 2**20  # bytes; Linux cuts a longer request short
 _MOST_CHANGES = 50_000  # beyond this many changed users, readers drop all they have cached
 
 
@@ -53,6 +55,7 @@ class Database(Records):
         if batch.tables or batch.size > _LOG_LIMIT // 8:
             self._add_tables(batch)
         else:
+            batch.wait()
             with self._writing():
                 self.rocks.write(batch.as_batch())
                 self.rocks.flush_wal(True)  # unlike a synchronous write, this frees the GIL
@@ -67,6 +70,9 @@ class Database(Records):
         options.set_move_files(True)
         try:
             batch.write_table(self.path)
+            if batch.changed_users:
+                _read_ahead(batch.tables[-1])
+            batch.wait()
             self.flush()
             with self._writing(), self._moving_data():
                 self.rocks.ingest_external_file(list(map(str, batch.tables)), options)
@@ -152,3 +158,11 @@ class Database(Records):
 
     def _writing(self) -> AbstractContextManager[None]:
         return writing(self.path.parent.parent)
+
+
+def _read_ahead(table: Path) -> None:
+    """RocksDB drops a table that it has written from the page cache, but new events are soon read again."""
+    if hasattr(os, "posix_fadvise"):
+        with open(table, "rb") as file:
+            for offset in range(0, table.stat().st_size, _READ_AHEAD):
+                os.posix_fadvise(file.fileno(), offset, _READ_AHEAD, os.POSIX_FADV_WILLNEED)

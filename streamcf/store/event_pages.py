@@ -26,6 +26,7 @@ _IN_PAGE = layout.BUCKET_BITS - layout.PAGE_BITS
 _MOST_CHUNKS = 32
 _FEW_ROWS, _SEVERAL = 8, 4
 _MOST_ROWS = 1_024
+_FEW_USERS = 3  # with no more in a page, finding one user's rows in its chunks wastes little
 _EARNED = 64  # a long bucket is rewritten only for new rows that add at least 1/64 to it
 
 
@@ -115,9 +116,12 @@ class EventPages:
         costs: Array = self._chunk_rows[pages] * (np.diff(pages, prepend=-1) > 0)
         return costs + self._bucket_rows[buckets] * (np.diff(buckets, prepend=-1) > 0)
 
-    def crowded(self) -> Array:
-        gained = self._chunk_rows - self._waiting_rows
-        return np.flatnonzero((self._crowding > _MOST_CHUNKS) | (gained > _MOST_ROWS))
+    def crowded(self, users: Array) -> Array:
+        """The pages whose chunks are due to be moved, given the hashes of all users."""
+        long = self._chunk_rows - self._waiting_rows > _MOST_ROWS
+        if long.any() and len(users) < 4 * _FEW_USERS * PAGES:
+            long &= np.bincount(page_of(users), minlength=PAGES) > _FEW_USERS
+        return np.flatnonzero((self._crowding > _MOST_CHUNKS) | long)
 
     def parts(self, pages: Array, rows: int, whole: bool) -> list[Array]:
         """The pages in parts whose rewrite reads about so many rows. Unless a page is rewritten `whole`,

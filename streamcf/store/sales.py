@@ -8,7 +8,7 @@ sale does not rewrite its whole hour.
 import numpy as np
 
 from streamcf.events.kinds import SECOND
-from streamcf.kernels.arrays import Array
+from streamcf.kernels.arrays import Array, distinct
 from streamcf.store import layout
 from streamcf.store.records import Records
 
@@ -39,13 +39,20 @@ def hour_of(time: int) -> int:
     return min(max(time // SECOND, 0), _LAST_SECOND) // 3_600
 
 
-def first_line(hour: int) -> np.uint64:
-    return np.uint64(min(hour * 3_600 << 31, 2**64 - 1))
+def hours_among(lines: Array) -> tuple[Array, Array]:
+    """The hours of some lines that are in order, and the bounds of each one's lines."""
+    parts = np.array_split(lines, 1 + len(lines) // 2**22)
+    hours = np.unique(np.concatenate([distinct(seconds_of(part) // 3_600) for part in parts]))
+    return hours, np.append(lines.searchsorted((hours * 3_600).astype(np.uint64) << _ITEM_BITS), len(lines))
+
+
+def part_keys(hours: Array, parts: Array) -> list[bytes]:
+    return layout.all_numbered(PREFIX, (hours << 8 | parts).reshape(-1))
 
 
 def keys_of(hours: Array) -> list[bytes]:
     """Those of each hour's parts, the smallest first."""
-    return layout.all_numbered(PREFIX, (hours[:, None] << 8 | np.arange(len(PART_SIZES))).reshape(-1))
+    return part_keys(hours[:, None], np.arange(len(PART_SIZES)))
 
 
 def hour_in(key: bytes) -> int:

@@ -22,7 +22,6 @@ from streamcf.ledger.items import ItemNames
 from streamcf.ledger.links import Histories
 from streamcf.ledger.returns import with_their_returns
 from streamcf.ledger.rows import blank_rows, joined, pick
-from streamcf.store import list_files
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 from streamcf.store.event_pages import Rewrite, buckets_in, page_of_bucket
@@ -152,7 +151,7 @@ class Generation:
             try:
                 with self.locked():
                     self.log.refold_everything()
-                self.rewrite(self.log.pages.crowded())
+                self.rewrite(self.log.pages.crowded(self.log.users.keys))
             finally:
                 self.compacting.release()
         return receipt
@@ -171,7 +170,7 @@ class Generation:
                 self._update_models(slow or moved)
             while self._expire():
                 self._update_models(slow)
-            self.rewrite(self.log.pages.crowded())
+            self.rewrite(self.log.pages.crowded(self.log.users.keys))
             self.expire_payloads()
             if self.log.superseded.expiry_due:
                 with self.transaction() as batch:
@@ -264,7 +263,7 @@ class Generation:
             self.log.note_compaction(slow)
             head.config = self._config_json
             head.membership.holding, self.covered = holding, positions
-        list_files.drop_unused(self.database)
+        self.updater.drop_unused_files()
 
     def _expire(self) -> bool:
         """Drop what has passed retention as of the last compaction. Returns whether anything had."""

@@ -22,14 +22,14 @@ from streamcf.model.values import Vectors, landmark, plain_values
 from streamcf.store import item_users, layout
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
-from streamcf.store.list_files import ListFile
+from streamcf.store.list_files import ListFile, drop_unused
 from streamcf.store.lists import columns_of
 from streamcf.writer.catalogue_writer import CatalogueChanges
 from streamcf.writer.folding import FoldedChange, Population, fold_change
 from streamcf.writer.item_users import ItemUsersWriter
 from streamcf.writer.log_reader import LogChanges
 from streamcf.writer.publisher import Publisher
-from streamcf.writer.sales import SalesWriter, counted_lines
+from streamcf.writer.sales import SalesWriter, changed_lines
 from streamcf.writer.user_weights import UserWeights
 
 _UNSORTED_ITEMS = 1_000  # how many new ids a reader may have to sort itself
@@ -70,7 +70,7 @@ class ModelUpdater:
         self._answers_queries = config.cluster.role != "builder"
         self.publishers = {name: Publisher(name, database, self.threads) for name in self.columns}
         for name, columns in self.columns.items() if self._answers_queries else ():
-            self.publishers[name].file = ListFile(database, name, columns)
+            self.publishers[name].file = ListFile(database, name, columns, self.threads)
         self.reads_text = any(model.content for model in (self.models | self._texts).values())
         self._product_texts = ProductTexts()
         self._demand = Demand()
@@ -106,7 +106,6 @@ class ModelUpdater:
         self._in_demand = self._demand.settle(self._overview.now, self._overview.now < self._latest_now)
         if first:
             self._in_demand = np.arange(len(work.ranks))
-        trends = self.threads.start(partial(self._summarise_demand, work.ranks), 50 * len(work.ranks))
         self._fed = {name: model for name, model in listing.items() if name in head.models or model.has_data}
         batch = Changeset(self._database.path)
         budget = (
@@ -114,9 +113,13 @@ class ModelUpdater:
             * 2**20
             / max(len(self._fed.keys() & self.models.keys()), 1)
         )
+        refreshed = {}
         for name, model in self._fed.items():
             model.allow(budget if name in self.models else 0.0)
-            dirty, rewritten = model.refresh(work.ranks, work.owned, slow)
+            refreshed[name] = model.refresh(work.ranks, work.owned, slow)
+        trends = self.threads.start(partial(self._summarise_demand, work.ranks), 100 * len(work.ranks))
+        for name, model in self._fed.items():
+            dirty, rewritten = refreshed[name]
             self.publishers[name].stage(batch, model, len(work.ranks), dirty, rewritten)
             if name == self._audience_model:
                 self._item_users.stage(batch, model.statistics, dirty, work.events, slow)
@@ -156,9 +159,16 @@ class ModelUpdater:
 
     def drop_outdated_lists(self) -> None:
         """Have the next compaction leave none in the lists' files."""
-        for publisher in self.publishers.values():
-            if publisher.file:
-                publisher.file.doom()
+        for file in self._files:
+            file.doom()
+
+    def drop_unused_files(self) -> None:
+        """Call it after a commit of lists."""
+        drop_unused(self._database, self._files)
+
+    @property
+    def _files(self) -> list[ListFile]:
+        return [publisher.file for publisher in self.publishers.values() if publisher.file]
 
     def note_purged(self, events: int) -> None:
         """So many events that a `forget` hid have left the log."""
@@ -203,7 +213,7 @@ class ModelUpdater:
             self._weights.note(users, after.trust)
             tasks = []
             if self._answers_queries:
-                lines = counted_lines(orders[0], before.excluded), counted_lines(orders[1], after.excluded)
+                lines = changed_lines(orders[0], before.excluded, orders[1], after.excluded)
                 tasks.append(partial(self._sales.replace, *lines))
                 tasks.append(
                     partial(self._demand.replace, before.cells, before.trust, after.cells, after.trust)

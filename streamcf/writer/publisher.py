@@ -44,7 +44,7 @@ class Publisher:
         changed = np.zeros(items, bool)
         changed[dirty] = changed[rewritten] = True
         self._changed = np.flatnonzero(changed)
-        self._tidy_file()
+        self._tidy_file(batch)
 
     def publish(self, batch: Changeset, model: Model) -> layout.ModelState:
         extras = model.extras | self._database.head.membership.extras.get(self._name, {})
@@ -58,7 +58,7 @@ class Publisher:
             for rows in changed
         ]
         self._items, self._changed = items, np.sort(np.concatenate([np.zeros(0, np.int64), *written]))
-        self._tidy_file()
+        self._tidy_file(batch)
 
     def publish_rows(self, batch: Changeset) -> layout.ModelState:
         return layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, self._update_table(batch), {})
@@ -72,7 +72,7 @@ class Publisher:
         table[dropped, layout.FINGERPRINT] = 0.0
         written = self._put(batch, rows, np.arange(len(source_items)), source_items)
         self._items, self._changed = items, np.union1d(dropped, written)
-        self._tidy_file()
+        self._tidy_file(batch)
 
     def publish_received(self, batch: Changeset) -> None:
         head, filled = self._database.head, self._update_table(batch)
@@ -97,12 +97,12 @@ class Publisher:
         for part, runs in zip(parts, encoded, strict=True):
             batch.put_runs(layout.all_numbered(self._prefix, source_items[part]), *runs)
             if self.file:
-                self.file.add(table, source_items[part], *runs)
+                self.file.add(batch, table, source_items[part], *runs)
         table[source_items, layout.FINGERPRINT] = prints
         return source_items
 
-    def _tidy_file(self) -> None:
-        if self.file and self.file.tidy(self._table.values):
+    def _tidy_file(self, batch: Changeset) -> None:
+        if self.file and self.file.tidy(batch, self._table.values):
             self._changed = np.arange(self._items)
 
     def _update_table(self, batch: Changeset) -> int:
@@ -111,6 +111,6 @@ class Publisher:
         self._database.update_table(batch, self._table.name, table, self._changed)
         self._changed = self._changed[:0]
         self._database.head.list_files.pop(self._name, None)
-        if self.file and self.file.state:
+        if self.file and self.file.state.words:
             self._database.head.list_files[self._name] = self.file.state
         return int(np.count_nonzero(table[:, layout.FINGERPRINT]))

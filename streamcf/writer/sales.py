@@ -4,17 +4,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamcf.kernels.arrays import Array, grown
+from streamcf.kernels.arrays import Array, grown, offsets
+from streamcf.kernels.jit import njit_noalloc
 from streamcf.ledger.orders import Orders
 from streamcf.store import sales
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 
 
-def counted_lines(orders: Orders, excluded: Array) -> Array:
-    """The lines of all but the users under a mask."""
-    counted = np.repeat(~excluded, np.diff(orders.bounds))
-    return sales.lines_of(orders.time[counted], orders.item[counted])
+def changed_lines(old: Orders, was_excluded: Array, new: Orders, excluded: Array) -> tuple[Array, Array]:
+    """Some users' old lines and their new ones, from where they differ. Excluded users have none."""
+    same = np.zeros(len(excluded), np.int64)
+    _count_same(old, new, same)
+    same *= was_excluded == excluded
+    return _lines_after(old, same, was_excluded), _lines_after(new, same, excluded)
+
+
+def _lines_after(orders: Orders, skipped: Array, excluded: Array) -> Array:
+    counts = (np.diff(orders.bounds) - skipped) * ~excluded
+    lines = np.arange(counts.sum()) + np.repeat(orders.bounds[:-1] + skipped - offsets(counts)[:-1], counts)
+    return sales.lines_of(orders.time[lines], orders.item[lines])
+
+
+@njit_noalloc
+def _count_same(old: Orders, new: Orders, same: Array) -> None:
+    for user in range(len(same)):
+        before, after = old.bounds[user], new.bounds[user]
+        while before < old.bounds[user + 1] and after < new.bounds[user + 1]:
+            if old.item[before] != new.item[after] or old.time[before] != new.time[after]:
+                break
+            before, after = before + 1, after + 1
+        same[user] = before - old.bounds[user]
 
 
 class SalesWriter:
@@ -44,11 +64,13 @@ class SalesWriter:
         added, removed = self._added[: self._count], np.sort(np.concatenate(self._removed))
         added.sort()
         self._totals = np.zeros((items, 1)) if self._afresh else grown(self._totals, items)
-        hours = {hour: (lines, lines[:0]) for hour, lines in _by_hour(added)}
+        stored = self._afresh and {sales.hour_in(key) for key, _ in self._database.scan(sales.PREFIX)}
+        hours = dict.fromkeys(stored or (), (added[:0], added[:0]))
+        if self._afresh and not stored:
+            self._stage_first(batch, added)
+        else:
+            hours |= {hour: (lines, lines[:0]) for hour, lines in _by_hour(added)}
         hours |= {hour: (hours.get(hour, (lines[:0],))[0], lines) for hour, lines in _by_hour(removed)}
-        if self._afresh:
-            stored = (sales.hour_in(key) for key, _ in self._database.scan(sales.PREFIX))
-            hours = dict.fromkeys(stored, (added[:0], added[:0])) | hours
         rewritten = [hour for hour, change in hours.items() if self._stage_hour(batch, hour, *change)]
         if rewritten and (self._afresh or min(rewritten) <= sales.hour_of(now) - sales.OPEN_HOURS):
             batch.put(sales.REVISION, str(self._database.head.compactions).encode())
@@ -59,6 +81,17 @@ class SalesWriter:
 
     def publish(self, batch: Changeset, items: int) -> None:
         self._database.update_table(batch, sales.TOTALS, self._totals[:items], self._changed)
+
+    def _stage_first(self, batch: Changeset, lines: Array) -> None:
+        """Into an empty store, each hour goes whole into the smallest part that holds it."""
+        if len(lines):
+            hours, bounds = sales.hours_among(lines)
+            batch.put_runs(
+                sales.part_keys(hours, np.searchsorted(sales.PART_SIZES, np.diff(bounds))), lines, bounds
+            )
+            batch.put(sales.REVISION, str(self._database.head.compactions).encode())
+        for some in np.array_split(lines, 1 + len(lines) // 2**22):
+            self._totals[:, 0] += np.bincount(sales.items_of(some), minlength=len(self._totals))
 
     def _stage_hour(self, batch: Changeset, hour: int, added: Array, removed: Array) -> bool:
         """Returns whether the hour has changed."""
@@ -100,8 +133,5 @@ def _without(lines: Array, removed: Array) -> tuple[Array, Array]:
 
 def _by_hour(lines: Array) -> Iterator[tuple[int, Array]]:
     """Of lines in order."""
-    while len(lines):
-        hour = int(sales.seconds_of(lines[:1])[0]) // 3_600
-        end = lines.searchsorted(sales.first_line(hour + 1))
-        yield hour, lines[:end]
-        lines = lines[end:]
+    hours, bounds = sales.hours_among(lines)
+    return zip(hours.tolist(), np.split(lines, bounds[1:-1]), strict=False)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from streamcf.errors import StoreError, Superseded
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array, grown, offsets
-from streamcf.store import layout, list_files, lists
+from streamcf.store import layout, lists
 from streamcf.store.changeset import Changeset
 from streamcf.store.membership import Holding, Membership
 from streamcf.store.records import Table
@@ -122,7 +122,7 @@ class ShardAccess:
                 live.ownership.wanted = membership.holding
                 for publisher in live.updater.publishers.values():
                     publisher.publish_received(batch)
-            list_files.drop_unused(live.database)
+            live.updater.drop_unused_files()
 
     def imported_events(self) -> int:
         """How many of the stored events did not come from Kafka."""
