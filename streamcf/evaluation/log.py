@@ -9,6 +9,7 @@ import numpy as np
 from streamcf.errors import InputError
 from streamcf.events import kinds
 from streamcf.events.batch import Batch, Ids
+from streamcf.events.exported_orders import filed_by_customer
 from streamcf.events.identity import hash_names, mix
 from streamcf.kernels.arrays import Array, offsets
 from streamcf.ledger.catalogue import Entry, newer_statements, statements_of
@@ -27,7 +28,7 @@ class EventLog:
 
     @classmethod
     def in_time_order(cls, batches: Iterable[Batch]) -> "EventLog":
-        parts = [batch for batch in batches if len(batch)]
+        parts = [filed_by_customer(batch) for batch in batches if len(batch)]
         if not any(kinds.IS_INTERACTION[part.kind].any() for part in parts):
             raise InputError("there are no ratings, purchases, carts or views to evaluate on")
         events = _joined(parts)

@@ -42,6 +42,7 @@ class Field(NamedTuple):
 
 _BY_A_USER = tuple(kind for kind in kinds.EVENTS if kind != ITEM)
 _ABOUT_AN_ITEM = (*kinds.INTERACTIONS, ITEM)
+_OF_AN_ORDER = (PURCHASE, RETURN, MERGE)
 QUANTITIES = (PURCHASE, kinds.CART, kinds.VIEW, RETURN, CLICK, ENDORSE)  # their value is 1 by default
 
 USER = Field("user", ID, _BY_A_USER, "Who did it.", _BY_A_USER)
@@ -61,9 +62,9 @@ COMMON = (
 
 # A batch has each of these as a column if any of its events gives it.
 COLUMNS = (
-    Field("order", ID, (PURCHASE, RETURN), "The order that it belongs to.", column="reference"),
+    Field("order", ID, _OF_AN_ORDER, "The order that it belongs to.", column="reference"),
     Field("price", PRICE, (PURCHASE, RETURN), "The unit price paid.", column="price"),
-    Field("version", TIME, (PURCHASE, RETURN), "When it last changed, if not at `time`.", column="version"),
+    Field("version", TIME, _OF_AN_ORDER, "When it last changed, if not at `time`.", column="version"),
     Field("request", ID, (IMPRESSION, CLICK), "From a placement's answer.", (IMPRESSION, CLICK), "reference"),
 )
 

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from streamcf.errors import InputError
 from streamcf.events import kinds
 from streamcf.events.batch import Batch
+from streamcf.events.exported_orders import filed_by_order
 from streamcf.events.fields import quoted
+from streamcf.events.identity import LineIds
 from streamcf.events.tables import from_table
 from streamcf.files.cells import RowFaults, TextColumn, read_ids
 from streamcf.files.columns import ITEM_FIELDS, Layout
@@ -30,6 +32,7 @@ class EventTable(TableReader):
     def __init__(self, source: Source, layout: Layout, profile: EventProfile) -> None:
         super().__init__(source, layout)
         self._tip = profile.tip
+        self._by_order = profile.webhooks and {"order", "time"} <= self._places.keys()
         self._types = EVENT_TYPES | {
             word: kind for kind, words in profile.types.items() for word in words.split()
         }
@@ -45,9 +48,23 @@ class EventTable(TableReader):
     def batches(self) -> Iterator[Batch]:
         filler = OrderFiller()
         implied = ImpliedCatalogue()
+        line_ids = LineIds()
+        known_ids: set[str] = set()
         for chunk in self._chunks():
-            yield self._convert(chunk, filler, implied)
+            batch = self._convert(chunk, filler, implied)
+            if self._by_order:
+                known_ids.update(self._order_ids(chunk))
+                batch = filed_by_order(line_ids.assign(batch), known_ids)
+            yield batch
         yield implied.batch(self._name, self._names)
+
+    def _order_ids(self, chunk: TableChunk) -> list[str]:
+        """The platform's own ids of the orders, as opposed to the numbers that customers see."""
+        role = "order" if simplified(self._names["order"]) == "orderid" else "order id"
+        if role not in self._places:
+            return []
+        ids: list[str] = read_ids(self._columns(chunk)[role], "order", [])[0].values.to_pylist()
+        return ids
 
     def _refuse_guest_zero(self) -> None:
         """Many shops write 0 for every guest, which would make them all one customer."""

@@ -10,8 +10,17 @@ EVENT_PROFILES = (
         # `Name` is the order's, such as #1001. Webhooks know the order by its `Id`.
         columns={"order": f"{COLUMNS['order']} name", "order id": "id", "else item": "lineitemname"},
         tip="Tip",
+        webhooks=True,
     ),
-    EventProfile(name="WooCommerce orders", signature="customeruser", guest="0"),
+    EventProfile(name="WooCommerce orders", signature="customeruser", guest="0", webhooks=True),
+    EventProfile(
+        name="WooCommerce orders (Advanced Order Export)",
+        signature="ordernumber orderstatus itemcost",
+        # `Item #` is a line's place in its order.
+        columns={"item": "productid sku", "else item": "itemname productname name"},
+        guest="0",
+        webhooks=True,
+    ),
     EventProfile(
         name="Google Analytics 4 events",
         signature="userpseudoid eventname",

@@ -30,6 +30,7 @@ class EventProfile(ExportProfile):
     guest: str | None = None  # the customer id that stands for any guest
     types: Words = field(default_factory=dict)  # the platform's own words for each event type
     tip: str | None = None  # the title of a line that has no SKU and is a tip
+    webhooks: bool = False  # whether the platform's webhooks may tell of the same orders
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,7 +71,10 @@ def _with_guest_notes(batch: Batch, secret: int, rows: Array) -> Encoded:
         return Encoded(rows, batch.user)
     targets = [batch.details[row]["into"] for row in merges.tolist()]
     guests, hashes = rows["user"][merges], hash_names(targets, secret)
-    rows["item"][merges] = hash_names(targets) >> np.uint64(32)
+    ties = hash_names(targets)
+    # Merges of one `version` can also differ in their times.
+    ties = np.where(np.isnan(rows["version"][merges]), ties, mix(ties, rows["time"][merges]))
+    rows["item"][merges] = ties >> np.uint64(32)
     rows["value"].view(np.uint64)[merges] = hashes
     notes = pick(rows, merges)
     notes["user"] = hashes

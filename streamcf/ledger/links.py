@@ -15,6 +15,7 @@ import numpy as np
 from streamcf.events import kinds
 from streamcf.kernels.arrays import Array, offsets
 from streamcf.kernels.jit import njit_noalloc
+from streamcf.ledger.copies import copies_among, replaced_copies, uncounted_lines
 from streamcf.ledger.rows import effective_times, joined, linked_users, pick
 
 RowsOf: TypeAlias = Callable[[Array], tuple[Array, Array]]  # ascending user hashes -> bounds, rows
@@ -35,13 +36,13 @@ class Histories(NamedTuple):
 def histories(users: Array, own: tuple[Array, Array], rows_of: RowsOf, upstream: Upstream) -> Histories:
     """The histories of users whose hashes ascend, given the bounds and the rows that they sent."""
     bounds, rows = own
-    if not np.count_nonzero(_LINKING.take(rows["kind"])):
+    if not np.count_nonzero(_LINKING.take(rows["kind"])) and not len(copies_among(rows)):
         return Histories(bounds, rows, np.zeros(len(users), np.int64))
     rows = with_guests(users, rows, rows_of, upstream)
     owners, erased = route(rows)
     place = np.minimum(np.searchsorted(users, owners), len(users) - 1)
     ours = users[place] == owners
-    standing = np.flatnonzero(ours & ~erased)
+    standing = np.flatnonzero(ours & ~erased & ~uncounted_lines(rows, owners, erased))
     return Histories(
         offsets(np.bincount(place[standing], minlength=len(users))),
         pick(rows, standing[np.argsort(place[standing], kind="stable")]),
@@ -93,6 +94,8 @@ def route(rows: Array) -> tuple[Array, Array]:
     _follow(merges, forgets, paths, np.zeros(count, np.uint8), np.empty(count, np.int64))
     owners, erased = rows["user"].copy(), np.zeros(len(rows), bool)
     _route(rows, _anchors(rows), kinds.IS_PERSONAL, merges, forgets, paths, owners, erased)
+    if erased.any():  # or a copy would count again once the events that replaced it are purged
+        erased[replaced_copies(rows, copies_among(rows), by=erased)] = True
     return owners, erased
 
 

@@ -34,7 +34,7 @@ Event = dict[str, Any]
 
 NO_ITEM = "(withdrawn)"  # the item of a withdrawal whose message names none
 _QUANTITIES = ("purchase", "cart", "view", "return")
-_VERSIONED = ("purchase", "return")  # the types that have a `version` of their own
+_VERSIONED = ("purchase", "return", "merge")  # the types that have a `version` of their own
 
 
 def is_native(message: Any) -> bool:

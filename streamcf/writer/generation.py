@@ -277,8 +277,7 @@ class Generation:
             pages, buckets_in(pages), lambda rows: with_their_returns(rows, self.log.expired(rows))
         )
         with self.transaction() as batch:
-            remaining = [rows["user"] for rows in self.log.reader().rows(losers)]
-            self.user_names.drop(batch, np.setdiff1d(losers, np.concatenate([losers[:0], *remaining])))
+            self.user_names.drop(batch, self.log.reader().without_events(self.log.merges.downstream(losers)))
             self.log.superseded.drop_rows(batch, pages.tolist(), self.log.expired)
             self.log.renew_filter()
         return True

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from streamcf.events import kinds
 from streamcf.kernels.arrays import Array, split_by_cost
 from streamcf.ledger.links import Histories, histories
 from streamcf.ledger.merge_graph import MergeGraph
@@ -43,6 +46,16 @@ class LogReader:
         """The histories as an earlier reader has them and as this one does, from one read."""
         rows, count = self._pages.read(users, self._chunks, earlier._chunks)
         return earlier._histories(users, rows[:count]), self._histories(users, rows)
+
+    def without_events(self, users: Array) -> Array:
+        """Those of whom nothing is left, but for notes that exported orders were once theirs."""
+        found = [users[:0]]
+        for part in self.parts(users):
+            bounds, rows, erased = self.histories(users[part])
+            of_exports = (rows["kind"] == kinds.GUEST) & ~np.isnan(rows["version"])
+            others = np.diff(np.append(0, np.cumsum(~of_exports))[bounds])
+            found.append(users[part][others + erased == 0])
+        return np.concatenate(found)
 
     def _histories(self, users: Array, rows: Array) -> Histories:
         return histories(users, standing_rows(rows, users), self.rows_of, self.merges.upstream)

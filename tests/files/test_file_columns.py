@@ -19,11 +19,13 @@ SHOPIFY = """Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem n
 
 def test_later_lines_of_an_order_take_its_fields(tmp_path):
     events, skipped = read(written(tmp_path, SHOPIFY), catalogue=False)
-    assert [(event["user"], event["item"], event["time"][:13]) for event in events] == [
-        ("ann@example.com", "T1", "2025-01-15T22"),
-        ("ann@example.com", "Gift wrap", "2025-01-15T22"),
-        ("guest:#2", "T1", "2025-01-16T15"),
-        ("guest:#2", "M1", "2025-01-16T15"),
+    assert [(event["user"], event.get("item") or event["into"], event["time"][:13]) for event in events] == [
+        ("order:number:#1", "T1", "2025-01-15T22"),
+        ("order:number:#1", "Gift wrap", "2025-01-15T22"),
+        ("order:number:#2", "T1", "2025-01-16T15"),
+        ("order:number:#2", "M1", "2025-01-16T15"),
+        ("order:number:#1", "ann@example.com", "2025-01-15T22"),
+        ("order:number:#2", "guest:#2", "2025-01-16T15"),
     ]
     assert skipped == [(line, "the order is cancelled or refunded") for line in (6, 7)]
 

@@ -88,7 +88,7 @@ def test_import_and_then_produce_add_only_what_is_new(command, tmp_path, broker)
             ["movietweetings/ratings.dat", "movietweetings/movies.dat"],
             [{"rating": 100_000}, {"item": 10_506}],
         ),
-        (["shop-formats/shopify-orders-synthetic.csv"], [{"purchase": 249, "item": 6}]),
+        (["shop-formats/shopify-orders-synthetic.csv"], [{"purchase": 249, "merge": 127, "item": 6}]),
     ],
     ids=["online-retail", "movielens", "movietweetings", "shopify"],
 )

@@ -209,10 +209,12 @@ Name,Email,Created at,Lineitem name,Lineitem price,Lineitem sku,Id
 #2,,2026-03-15,Pot,n/a,POT,5.55E+12
 """
     events, skipped = read(written(tmp_path, text), catalogue=False)
-    assert [tuple(map(event.get, ("user", "item", "order", "price"))) for event in events] == [
-        ("a@x.test", "POT", "5550000001", 20),
-        ("a@x.test", "CUE-TIP", "5550000001", 3),
-        ("guest:#2", "POT", "#2", None),
+    assert [tuple(map(event.get, ("user", "item", "order", "price", "into"))) for event in events] == [
+        ("order:5550000001", "POT", "5550000001", 20, None),
+        ("order:5550000001", "CUE-TIP", "5550000001", 3, None),
+        ("order:number:#2", "POT", "#2", None, None),
+        ("order:5550000001", None, None, None, "a@x.test"),
+        ("order:number:#2", None, None, None, "guest:#2"),
     ]
     assert skipped == [(3, "the line is a tip, postage or a fee")]
 
