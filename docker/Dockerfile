@@ -4,7 +4,7 @@ FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home streamcf \
     && install -d -o streamcf /data /var/cache/streamcf
 
-RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir /source
+RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir "/source[content,report]"
 
 USER 10001
 ENV STREAMCF_STORE=/data/store \

@@ -9,6 +9,7 @@ import click
 from streamcf.cli.files import feed, open_files, reading_options
 from streamcf.cli.options import print_json, printable, together
 from streamcf.errors import InputError
+from streamcf.extras import require_extra
 
 if TYPE_CHECKING:
     from streamcf.evaluation import EventLog, Method
@@ -67,6 +68,7 @@ def evaluate(
     from streamcf.evaluation.tables import as_text
 
     if html:
+        require_extra("report", "--html")
         _check_output(html, [*files, *([config] if config else [])])
     method = _method(options, freshness or (html is not None and options["split"] != "random"))
     log, sections = _load(files, store, config, as_json, options)
@@ -157,7 +159,8 @@ def _load(
         return EventLog.in_time_order(batches), sections
     with Recommender(store) as shop:
         remembered = {name: section for name, section in msgspec.to_builtins(shop.config).items() if section}
-        return EventLog.in_time_order(stored_events(shop)), remembered | sections
+        sections = load_config(remembered | sections)
+        return EventLog.in_time_order(stored_events(shop)), sections
 
 
 def _print_trial(trial: "Trial") -> None:

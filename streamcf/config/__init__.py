@@ -28,6 +28,7 @@ from streamcf.config.placements import Arm, PlacementConfig
 from streamcf.config.plugins import is_plugin, load_plugin
 from streamcf.config.section import Duration, Section, seconds
 from streamcf.errors import ConfigError
+from streamcf.extras import require_extra
 
 ConfigSource: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | None"
 
@@ -93,6 +94,12 @@ class Config(Section, frozen=True):
     def active_models(self) -> dict[str, ModelConfig]:
         return self.models or BUILT_IN_MODELS
 
+    def require_extras(self) -> None:
+        """Refuse the models that this installation cannot build. Reading their lists needs no extra."""
+        for name, model in self.models.items():
+            if model.reads_text:
+                require_extra("content", f"models.{name}: a model of content")
+
     def _check_model(self, path: str, arm: Arm) -> None:
         models, named = self.active_models, arm.arguments.get("model")
         if named is not None and named not in models:
@@ -115,7 +122,9 @@ def load_config(source: ConfigSource) -> dict[str, Any]:
     """The checked sections that a file or dict names. They replace those that a store remembers."""
     if source is None or isinstance(source, Mapping):
         sections = dict(source or {})
-        for name, model in parse_config(sections).models.items():
+        config = parse_config(sections)
+        config.require_extras()
+        for name, model in config.models.items():
             for key in ("similarity", "score"):
                 if is_plugin(getattr(model, key)):
                     load_plugin(getattr(model, key), f"models.{name}.{key}")

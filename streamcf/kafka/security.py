@@ -6,6 +6,7 @@ from typing import Any
 
 from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import ConfigError
+from streamcf.extras import require_extra
 from streamcf.kafka.oauth import token_provider
 
 USERNAME = "STREAMCF_KAFKA_USERNAME"
@@ -48,13 +49,10 @@ def _credentials() -> tuple[str, str]:
 
 def _check_aws_credentials() -> None:
     """kafka-python signs the login itself, but without these it only times out."""
-    try:
-        from botocore.exceptions import BotoCoreError
-        from botocore.session import Session
-    except ImportError:
-        raise ConfigError(
-            "kafka: AWS_MSK_IAM needs botocore; install streamcf with its extra `msk`"
-        ) from None
+    require_extra("msk", "kafka: AWS_MSK_IAM")
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
     try:
         session = Session()
         if not session.get_config_variable("region"):

@@ -70,6 +70,7 @@ class Generation:
     def _open(self, sections: Mapping[str, Any]) -> None:
         database, head = self.database, self.database.head
         config = self.config = parse_config({**msgspec.json.decode(head.config), **sections})
+        config.require_extras()
         self._config_json = msgspec.json.encode(config)
         role, retention = config.cluster.role, config.events.retention
         built_for = msgspec.json.encode((config.active_models, config.events, role))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamcf.config.section import seconds
-from streamcf.errors import StoreError, Superseded
+from streamcf.errors import ConfigError, StoreError, Superseded
 from streamcf.events import kinds
 from streamcf.events.batch import Batch
 from streamcf.store import inbox
@@ -126,7 +126,7 @@ class Writer:
                 return "the replay was abandoned"
             try:
                 new = Generation(path, old.secret, {})
-            except StoreError as error:
+            except (ConfigError, StoreError) as error:
                 return str(error)
             try:
                 with old.locked():
