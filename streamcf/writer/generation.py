@@ -70,6 +70,7 @@ class Generation:
     def _open(self, sections: Mapping[str, Any]) -> None:
         database, head = self.database, self.database.head
         config = self.config = parse_config({**msgspec.json.decode(head.config), **sections})
+        config.require_extras()
         self._config_json = msgspec.json.encode(config)
         role, retention = config.cluster.role, config.events.retention
         built_for = msgspec.json.encode((config.active_models, config.events, role))
@@ -278,8 +279,7 @@ class Generation:
             pages, buckets_in(pages), lambda rows: with_their_returns(rows, self.log.expired(rows))
         )
         with self.transaction() as batch:
-            remaining = [rows["user"] for rows in self.log.reader().rows(losers)]
-            self.user_names.drop(batch, np.setdiff1d(losers, np.concatenate([losers[:0], *remaining])))
+            self.user_names.drop(batch, self.log.reader().without_events(self.log.merges.downstream(losers)))
             self.log.superseded.drop_rows(batch, pages.tolist(), self.log.expired)
             self.log.renew_filter()
         return True
