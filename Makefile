@@ -12,9 +12,8 @@ demo: $(VENV)/.base $(VENV)/.kernels
 demo-kafka: $(VENV)/.base $(VENV)/.kernels
 	$(BIN)/python -m tests.local_kafka $(BIN)/streamcf demo $(ARGS)
 
-# The demo goes first so that the kernels compile once, not in every test process.
 test: $(VENV)/.test $(VENV)/.kernels
-	$(BIN)/streamcf demo > /dev/null
+	$(BIN)/streamcf compile
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet
 
 # Every test that uses a broker, on Apache Kafka. Tests of one group share their brokers.
@@ -29,7 +28,7 @@ test-bounds: checked-kernels
 	$(BIN)/pytest --numprocesses 2 --quiet $(addprefix tests/,model family ranking query writer store events)
 
 checked-kernels: $(VENV)/.test $(VENV)/.checked-kernels
-	$(BIN)/streamcf demo > /dev/null
+	$(BIN)/streamcf compile
 
 # Other recommenders, with which `make test` then compares the lists.
 peers: $(VENV)/.test

@@ -12,8 +12,8 @@ ENV STREAMCF_STORE=/data/store \
     PYTHONUNBUFFERED=1
 WORKDIR /data
 
-# Fails the build if the package is broken, and leaves compiled kernels for processors like this one.
-RUN streamcf demo
+# The kernels are compiled for processors like this one. On another kind, the first command compiles them again.
+RUN streamcf compile
 
 VOLUME /data
 EXPOSE 8080

@@ -1,5 +1,6 @@
 """The `streamcf` command. Each command's module is loaded only when it is called."""
 
+from copy import copy
 from importlib import import_module
 from typing import Any
 
@@ -42,7 +43,10 @@ _MODULES = {
     "restore": "store",
     "evaluate": "evaluate",
     "tune": "evaluate",
+    "compile": "store",
 }
+# The other commands compile all kernels first, if that has not been done since the install.
+_WITHOUT_KERNELS = frozenset(("status", "rejected", "imports", "produce", "backup", "compile"))
 
 
 class _Commands(click.Group):
@@ -57,13 +61,29 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         members = vars(import_module(f"streamcf.cli.{_MODULES[cmd_name]}")).values()
-        return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
+        command = next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
+        return command if cmd_name in _WITHOUT_KERNELS else _compiling_first(command)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except StreamcfError as error:
             raise click.ClickException(str(error)) from error
+
+
+def _compiling_first(command: click.Command) -> click.Command:
+    """A copy of the command. It compiles only once its arguments have passed, so `--help` never waits."""
+
+    def callback(**arguments: Any) -> Any:
+        from streamcf.kernels.precompile import compile_kernels
+
+        compile_kernels()
+        assert command.callback is not None
+        return command.callback(**arguments)
+
+    wrapped = copy(command)
+    wrapped.callback = callback
+    return wrapped
 
 
 @click.group(

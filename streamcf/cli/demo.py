@@ -49,7 +49,7 @@ def demo(
             sections["placements"] = sections.get("placements", {}) | PLACEMENTS
         engine = stack.enter_context(Engine(store, sections))
         server = None if port is None else stack.enter_context(serving(store, engine.config, port=port))
-        click.echo("Generating a shop. The first run after installing also compiles the kernels.", err=True)
+        click.echo("Generating a shop.", err=True)
         deliver = stack.enter_context(through_kafka(engine, brokers)) if brokers else directly(engine)
         shop, reader = Shop(), stack.enter_context(Recommender(store))
         steps = []

@@ -149,3 +149,15 @@ def _report(as_json: bool, facts: object, text: str) -> None:
         print_json(facts)
     else:
         click.echo(text)
+
+
+@click.command("compile")
+def compile_() -> None:
+    """Compile the kernels, which the first command after an install otherwise does."""
+    from streamcf.kernels.precompile import compile_kernels
+
+    if not compile_kernels():
+        raise click.ClickException(
+            "the compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a writable folder"
+        )
+    click.echo("The kernels are compiled")

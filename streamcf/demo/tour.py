@@ -54,7 +54,7 @@ def tour(shop: Shop, engine: Engine, deliver: Deliver, reader: Recommender) -> I
         return Step(happened, applied, seconds, showing, list(map(line, results)))
 
     opening = step("Three months of orders are loaded. A new shopper arrives", shop.history(time.time()))
-    # One more visit runs the incremental path, so that no later step's time includes compiling it.
+    # One more visit runs the incremental path, so that no later step's time includes loading its kernels.
     step("A customer visits", shop.visit())
     yield opening
     yield step("The shopper buys an Espresso machine", [_purchase(SHOPPER, "espresso-machine")])

@@ -74,12 +74,13 @@ class Intake:
     def _hand_over(self, batch: Batch) -> None:
         """Once the events are durable, wait for the writer, so that the sender's next query sees them."""
         message = inbox.send(Folder(self._store), inbox.EVENTS, batch.to_bytes())
-        deadline = time.monotonic() + _WRITER_WAIT_SECONDS
+        deadline, pause = time.monotonic() + _WRITER_WAIT_SECONDS, 0.002
         while message.exists() and not (self._unread and self._unread.exists()):
             if time.monotonic() > deadline:
                 # No writer is at work. Later posts do not wait until one has read this message.
                 self._unread = message
-            time.sleep(0.001)
+            time.sleep(pause)
+            pause = min(1.5 * pause, 0.01)  # each look takes the GIL from the queries
 
     def _keep_rejections(self, rejected: list[Rejection]) -> None:
         inbox.post(self._store, replace(from_objects([]), rejected=rejected))

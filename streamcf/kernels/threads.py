@@ -16,10 +16,13 @@ R = TypeVar("R")
 _WORTH_A_THREAD = 300_000  # nanoseconds
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Threads:
     def __init__(self, count: int = 0) -> None:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.count = count or usable or 1
+        self.count = count or usable_cores()
         self._pool = ThreadPoolExecutor(self.count, "streamcf")
 
     def share(

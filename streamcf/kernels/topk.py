@@ -9,11 +9,12 @@ from streamcf.kernels.jit import njit_noalloc, signed
 
 PRECISION = 1e6
 LEAST_WEIGHT = 1e-6
+LAST_RANK = 2**31 - 1
 NUDGE = 0.500001  # keeps equal weights that lie on a half step, like 1/128, together
 
 
 class Order(NamedTuple):
-    ranks: Array  # each item's place among the sorted ids
+    ranks: Array  # by item: numbers below `LAST_RANK` that rise with the ids
     precision: float  # weights are equal if they round alike at this many steps per unit
     least: float  # only weights above it count
 

@@ -8,13 +8,16 @@ import numpy as np
 
 from streamcf.events.identity import hash_names
 from streamcf.kernels.arrays import Array
+from streamcf.kernels.topk import LAST_RANK
+
+_FEW = 200  # new items that are ranked one by one
 
 
 class ItemNames:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._order = np.zeros(0, np.uint32)
-        self._ranks = np.zeros(0, np.int32)
+        self._ranks = self._room = np.zeros(0, np.int32)
         self._hashes = np.zeros(0, np.uint64)
 
     def __len__(self) -> int:
@@ -57,11 +60,28 @@ class ItemNames:
 
     @property
     def ranks(self) -> Array:
-        """Each item's place in `order`."""
+        """Numbers that rise with the items' places in `order`. They have gaps, into which new items go."""
         if len(self._ranks) != len(self):
-            self._ranks = np.empty(len(self), np.int32)
-            self._ranks[self.order] = np.arange(len(self), dtype=np.int32)
+            done, order = len(self._ranks), self.order
+            if not (len(self) <= min(len(self._room), done + _FEW) and self._fill_gaps(order, done)):
+                self._room = np.empty(len(self) + len(self) // 8, np.int32)
+                self._room[order] = np.arange(1, len(self) + 1) * (LAST_RANK // (len(self) + 1))
+            self._ranks = self._room[: len(self)]
         return self._ranks
+
+    def _fill_gaps(self, order: Array, done: int) -> bool:
+        """Rank the items from `done` on, and leave the others as they are. False if a gap is too narrow."""
+        name_of, ranks = self.names.__getitem__, self._room
+        for item in sorted(range(done, len(self)), key=name_of):
+            place = following = bisect_left(order.data, name_of(item), key=name_of)
+            while following < len(order) and order[following] >= done:
+                following += 1
+            low = int(ranks[order[place - 1]]) if place else 0
+            high = int(ranks[order[following]]) if following < len(order) else LAST_RANK
+            if high - low < 2:
+                return False
+            ranks[item] = low + max((high - low) // 16, 1)  # ids tend to be given out in ascending order
+        return True
 
     @property
     def hashes(self) -> Array:

@@ -27,7 +27,7 @@ class Calibration:
         users = np.flatnonzero(self.ratings.length)
         bounds, columns = self.ratings.gather(users)
         ratings = Vectors(bounds, *columns)
-        held = _sample(ratings, ranks)
+        held = _sample(ratings, ranks.argsort().argsort())
         seen, unseen = (Vectors(*restricted(bounds, mask, *columns)) for mask in (~held, held))
         trial.begin_bulk()
         trial.replace(users, seen, weights[users], len(ranks), landmark)

@@ -126,7 +126,7 @@ class Statistics:
         if self.sums[dirty][:, [WEIGHT, SQUARES]].max(initial=0) > _MOST_NARROW:
             self._widen()
         shrunk = dirty[(self.sums[dirty][:, [WEIGHT, SQUARES]] < _SHRUNK * self._peaks[dirty]).any(axis=1)]
-        # Called even for none, so that it is compiled at the first build and not in mid-stream.
+        # Called even for none, so that any build compiles it: see `kernels.precompile`.
         scratch = new_scratch(self.items if len(shrunk) else 0, self.width, self._dtype)
         totals = sums.Totals(self.sums, self.work, self._dirty, self.kept, self.width)
         sums.remove_residue(self.matrix, shrunk, totals, self._slot_item, scratch)

@@ -19,12 +19,19 @@ class Rules(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, ranks: Array) -> None:
+    def __init__(self) -> None:
+        self._make_room(0)
+
+    def follow(self, ranks: Array) -> None:
         self.order = Order(ranks, PRECISION, -np.inf)
-        self.work = workspace(len(ranks))
-        self._banned = np.zeros(len(ranks), bool)
-        self.no_rules = Rules(np.ones(len(ranks), bool), NO_ITEMS, NO_BOOSTS)
-        self._scores = np.empty((2, len(ranks)))
+        if len(ranks) > len(self._banned):
+            self._make_room(len(ranks) + len(ranks) // 8)
+
+    def _make_room(self, items: int) -> None:
+        self.work = workspace(items)
+        self._banned = np.zeros(items, bool)
+        self.no_rules = Rules(np.ones(items, bool), NO_ITEMS, NO_BOOSTS)
+        self._scores = np.empty((2, items))
 
     def best(self, items: Array, scores: Array, rules: Rules, count: int) -> tuple[list[int], list[float]]:
         """Up to `count` items in order, and their boosted scores."""

@@ -8,7 +8,16 @@ from streamcf.config.models import ModelConfig
 from streamcf.kernels.arrays import Array, grown, offsets
 from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, signed
 from streamcf.kernels.ragged import copy_runs
-from streamcf.kernels.topk import LEAST_WEIGHT, PRECISION, Order, Workspace, level, strongest, workspace
+from streamcf.kernels.topk import (
+    LAST_RANK,
+    LEAST_WEIGHT,
+    PRECISION,
+    Order,
+    Workspace,
+    level,
+    strongest,
+    workspace,
+)
 from streamcf.query.stored_lists import SEEN, Entries, Pool, StoredLists, locate
 from streamcf.ranking.inputs import COUNT, SPAN_COLUMNS, START, VALUES
 from streamcf.store import layout, lists
@@ -130,7 +139,7 @@ def _still_count(counts: Array, weights: Array, items: Array, cached: Cached) ->
     edge, beyond = level(least, order.precision), level(most, order.precision)
     if edge != beyond:
         return bool(edge > beyond)
-    last_in, first_out = -1, len(order.ranks)
+    last_in, first_out = -1, LAST_RANK
     for entry in range(len(weights)):
         if level(weights[entry], order.precision) == edge:
             if counts[entry]:

@@ -47,13 +47,12 @@ class Snapshot:
         self._demand = Table(layout.DEMAND, demand.COLUMNS)
         self._trends: Trends | None = None
         self._trends_of = -1  # a compaction
-        self.chooser = Chooser(self.items.ranks)
+        self.chooser = Chooser()
         self.follow()
 
     def follow(self) -> None:
         self._item_position = self.view.follow_items(self.items, self._item_position)
-        if self.chooser.order.ranks is not self.items.ranks:
-            self.chooser = Chooser(self.items.ranks)
+        self.chooser.follow(self.items.ranks)
         self.profiles.follow()
         if self.catalogue.follow() and self._trends:
             self._trends.relist()

@@ -21,6 +21,7 @@ from streamcf.store.event_pages import read_users
 from streamcf.store.records import Records
 
 _MOST_ROWS = 2_000_000  # of all cached users' events
+_OVERHEAD = 30  # of one cached user, in rows' worth
 _MOST_LINES = 20_000  # of one user's orders
 
 
@@ -77,7 +78,8 @@ class UserProfiles:
             self._known, self._held = {}, 0
         elif self._known:
             for user in np.frombuffer(b"".join(changes), np.uint64).tolist():  # type: ignore[arg-type]
-                self._known.pop(user, None)
+                if dropped := self._known.pop(user, None):
+                    self._held -= len(dropped.rows) + _OVERHEAD
         self._commit, self._basis = head.commit, _basis_of(head)
 
     def get(self, user: int) -> UserProfile:
@@ -93,7 +95,7 @@ class UserProfiles:
                 self._items,
                 self._config.max_user_items,
             )
-            self._held += len(history.rows) + 30
+            self._held += len(history.rows) + _OVERHEAD
         return user_profile
 
     def cells_of(self, users: Array) -> Cells:

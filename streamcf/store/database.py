@@ -104,7 +104,7 @@ class Database(Records):
     def retire_tables(self) -> None:
         """Have readers open afresh, and so let go of the tables that a `scrub` has deleted."""
         if self.mark:
-            self.mark.next_epoch()
+            self.mark.retire_files()
 
     def append(self, batch: Changeset, name: str, entry: bytes, snapshot: Callable[[], bytes]) -> None:
         """Add an entry to a journal or, once its entries outweigh a snapshot, start again from one."""

@@ -14,7 +14,8 @@ _ACKNOWLEDGED = struct.Struct("<QQ")  # how many events, and how many erasures, 
 _TIME = struct.Struct("<d")
 _HEARTBEAT_AT = _VERSION.size + _ACKNOWLEDGED.size
 _LAG_REPORT_AT = _HEARTBEAT_AT + _TIME.size
-_SIZE = _LAG_REPORT_AT + _TIME.size
+_RETIRED_AT = _LAG_REPORT_AT + _TIME.size
+_SIZE = _RETIRED_AT + _TIME.size
 
 HEARTBEAT_PERIOD = 0.5
 _SILENCE = 6.0  # seconds without a sign, after which a writer or its consumer counts as gone
@@ -27,6 +28,7 @@ class MarkState(NamedTuple):
     erasures: int
     heartbeat: float  # 0 once a writer has closed the store in good order
     lag_reported: float
+    retired: float  # when files that may hold erased users were last deleted
 
     @property
     def writer(self) -> str:
@@ -45,7 +47,7 @@ def read_mark(folder: Folder) -> MarkState:
     data = b""
     with suppress(FileNotFoundError):
         data = folder.mark_file.read_bytes()
-    return MarkState(*struct.unpack_from("<QQQQdd", data.ljust(_SIZE, b"\0")))
+    return MarkState(*struct.unpack_from("<QQQQddd", data.ljust(_SIZE, b"\0")))
 
 
 class Mark:
@@ -94,6 +96,11 @@ class WriterMark(Mark):
 
     def next_epoch(self) -> None:
         self._put(0, (self.read()[0] + 1).to_bytes(8, "little"))
+
+    def retire_files(self) -> None:
+        """Have even idle readers open afresh at once, and so let go of the files that were deleted."""
+        self.next_epoch()
+        self._put(_RETIRED_AT, _TIME.pack(time.time()))
 
     def beat(self) -> None:
         self._put(_HEARTBEAT_AT, _TIME.pack(time.time()))

@@ -22,6 +22,7 @@ from streamcf.store.rocks import Links, damage_error, read_error
 _PATIENCE = 10.0  # seconds of attempts to open a store that keeps changing
 _CERTAINTY = 1.0  # seconds of failed attempts to open a store that stands still
 _LEAST_ATTEMPTS = 10  # however long they take, as on a machine that stalls
+_IDLE_SECONDS = 30.0
 _LOOK_PERIOD = 0.01  # seconds between checks that the folder still holds the same store
 
 
@@ -43,6 +44,7 @@ class View(Records):
         self.pointer = self.folder.pointer()
         self._mark = Mark(self.folder)
         self._epoch, self._seen, self._look_at = -1, b"", 0.0
+        self._retired = self._opened = 0.0
         self._links: Links | None = None
         self._open()
 
@@ -55,8 +57,15 @@ class View(Records):
         return self._mark.memory[:] != self._seen or (time.monotonic() > self._look_at and self._replaced())
 
     def holds_old_files(self) -> bool:
-        """Whether the writer may have deleted files that this view keeps open."""
-        return self._mark.read()[0] != self._epoch
+        """Whether it is time to let go of files that the writer may have deleted.
+
+        A busy writer moves data at each compaction, so that waits a while unless somebody was erased.
+        """
+        if self._mark.read()[0] == self._epoch:
+            return False
+        return (
+            read_mark(self.folder).retired != self._retired or time.monotonic() > self._opened + _IDLE_SECONDS
+        )
 
     def advance(self) -> None:
         """Move to the latest commit, which may be in another generation, or another store in this place."""
@@ -103,7 +112,7 @@ class View(Records):
         """Open afresh, and again if the writer moved or deleted files meanwhile."""
         began = moved = time.monotonic()
         for attempt in count():
-            seen = self._mark.memory[:]
+            retired, seen = read_mark(self.folder).retired, self._mark.memory[:]
             epoch, commit = self._mark.read()
             pointer = self.folder.pointer()
             path = self.folder.generations / pointer.generation
@@ -117,6 +126,7 @@ class View(Records):
                     self.close()
                     self.rocks, self.head, self.path, self._links = opened.rocks, opened.head, path, links
                     self.pointer, self._epoch, self._seen = pointer, epoch, seen
+                    self._retired, self._opened = retired, time.monotonic()
                     return
                 lost = commit - opened.head.commit
                 problem = damage_error(

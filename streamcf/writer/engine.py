@@ -12,6 +12,7 @@ from streamcf.config.models import describe_routing
 from streamcf.errors import InputError
 from streamcf.events.batch import Batch
 from streamcf.events.parse import from_objects
+from streamcf.kernels.precompile import compile_kernels
 from streamcf.store.folder import Folder
 from streamcf.store.mark import HEARTBEAT_PERIOD
 from streamcf.writer.fitting import Fitter
@@ -121,6 +122,7 @@ class Engine:
 
     def start(self) -> Self:
         """Compact periodically, and fit the ranker when that is due, until `close`."""
+        compile_kernels()
         self._spawn("compactor", partial(keep_compacting, self._writer))
         self._spawn("fitter", self._fitter.keep_fitting)
         return self

@@ -40,7 +40,7 @@ class Work(NamedTuple):
 
     events: LogChanges
     catalogue: CatalogueChanges
-    ranks: Array  # each item's place among the sorted ids
+    ranks: Array  # see `ItemNames.ranks`
     order: Array  # the items, sorted by id
     owned: Array  # a mask of the items whose lists are computed here
 

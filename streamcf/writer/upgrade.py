@@ -49,7 +49,7 @@ def renew(folder: Folder, sections: Mapping[str, Any], after_commit: int = 0) ->
         raise
     else:
         folder.point_to(claim.name, pointer.secret)
-        WriterMark(folder).next_epoch()
+        WriterMark(folder).retire_files()
     finally:
         claim.release()
     sweep(folder, claim.name)

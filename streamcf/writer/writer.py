@@ -145,7 +145,7 @@ class Writer:
                 )
                 return str(error)
             self.live, old.database.mark = new, None
-            self._mark.next_epoch()
+            self._mark.retire_files()
             new.database.announce()
             old.close()
             self.sweep()
