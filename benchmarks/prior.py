@@ -36,7 +36,7 @@ def examples(events: pd.DataFrame, name: str) -> list[Example]:
         writer.compact(slow=False)
         sample = sample_of(writer.live)
         writer.close()
-    return list(examples_of(sample, BUILT_IN_MODELS["activity"], 1))
+    return list(examples_of(sample, BUILT_IN_MODELS["activity"], 0))
 
 
 def shops(name: str) -> list[list[Example]]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from streamcf.config import parse_config
 from streamcf.demo.shop import Event, Shop
+from streamcf.events.identity import LineIds
+from streamcf.events.parse import from_objects
 from streamcf.http.queries import warm_up
 from streamcf.kafka import batches
 from streamcf.kernels.arrays import offsets
@@ -27,7 +29,7 @@ _START = 1_700_000_000
 _MODELS = {
     "activity": {},
     "ratings": {"signal": "ratings", "score": "regression", "user_weights": "pagerank"},
-    "levels": {"signal": "ratings", "score": "ordrec"},
+    "levels": {"signal": "ratings", "score": "ordrec", "prior": 5},
     "sum": {"score": "sum", "half_life": "30d"},
 }
 
@@ -45,7 +47,7 @@ def ranking() -> None:
     scratch, items = inputs.new_scratch(np.zeros(1, np.int32), 1, len(voting.CONTEXTS)), inputs.NO_ITEMS
     lists = inputs.NO_LISTS, inputs.NO_LISTS, inputs.NO_BASKET_LISTS, inputs.NO_BASKET_LISTS
     evidence, weights = (
-        inputs.Evidence(*lists, 0, estimate, items, 0.0),
+        inputs.Evidence(*lists, inputs.NO_SALES, 0, estimate, items, 0.0),
         np.zeros((len(voting.CONTEXTS), len(signals.SIGNALS))),
     )
     voting.CHOOSE_VOTERS.call(inputs.NO_PROFILE, items, 0.0, estimate, scratch)
@@ -100,11 +102,11 @@ def _run_shop(models: dict[str, Any], ratings: bool) -> None:
                 engine.ingest(batch)
                 engine.compact()
         with Engine(store) as engine, Recommender(store) as reader:
-            engine.ingest(history[-1] | {"user": "late"})
+            engine.ingest_batch(LineIds().assign(from_objects([history[-1] | {"user": "late"}])))
             engine.compact()
             warm_up(reader)
             user, item = history[-1]["user"], history[-1]["item"]
-            for model in [*models] * 3:  # a predictor indexes its lists once it has scanned enough of them
+            for model in [*models] * 30:  # a predictor indexes its lists once it has scanned enough of them
                 reader.recommend(user, model=model, explain=True)
             if "activity" in models:
                 reader.audience(item)
@@ -118,6 +120,7 @@ def _changes(history: list[Event]) -> list[list[Event]]:
     return [
         [bought[0] | {"item": "new", "time": _START}, bought[1] | {"user": "new", "time": _START}],
         [bought[2] | {"type": "return", "time": _START}, bought[3] | {"user": "guest-0"}, *chain],
+        *([bought[8] | {"id": "line", "value": value, "time": _START + value}] for value in (1, 2)),
         [{"type": "endorse", "user": users[4], "target": users[5]}],
         [{"type": "trust", "user": users[6], "value": 0.3}],
         [{"type": "forget", "user": users[7]}, {"type": "item", "item": "new", "title": "New mug"}],

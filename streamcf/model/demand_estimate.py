@@ -31,7 +31,6 @@ class DemandSummary(msgspec.Struct, array_like=True):
     typical_share: float = 1.0
     usual_place: float = 0.0
     usual_strength: float = 1.0
-    leaders: bytes = b""  # the numbers of the items with the largest shares, in order
 
 
 class DemandEstimate(NamedTuple):
@@ -45,7 +44,6 @@ class DemandEstimate(NamedTuple):
     typical_share: float  # that of the item of a random sale
     usual_place: float  # the mean of ln(1 + the items that a user had on taking one)
     usual_strength: float  # the mean over all users' items
-    leaders: Array
     # These three are by item, and 0 until `look_up` has met the item.
     share: Array  # adds up to 1
     users: Array  # each item's all-time activity
@@ -53,7 +51,7 @@ class DemandEstimate(NamedTuple):
     levels: Array  # room
 
 
-def summarise_demand(table: Array, now: int, ranks: Array) -> DemandSummary:
+def summarise_demand(table: Array, now: int) -> DemandSummary:
     sums, totals, products = np.zeros(3), np.zeros(LEVELS), np.zeros((LEVELS, LEVELS))
     _add_up(table, float(now), np.empty(LEVELS), sums, totals, products)
     (squares, places, users), total = sums.tolist(), float(totals[0])
@@ -62,10 +60,7 @@ def summarise_demand(table: Array, now: int, ranks: Array) -> DemandSummary:
     unit = squares / total
     mix = _mixture(totals / unit, products / unit**2) / unit
     typical, usual = float(mix @ products @ mix), (places / total, total / users)
-    summary = DemandSummary(float(now), unit, (*mix.tolist(),), (*(totals / unit).tolist(),), typical, *usual)
-    share = shares_of(estimate_demand(table, summary), np.arange(len(table), dtype=np.uint32))
-    summary.leaders = _leaders_of(share, ranks).astype("<u4").tobytes()
-    return summary
+    return DemandSummary(float(now), unit, (*mix.tolist(),), (*(totals / unit).tolist(),), typical, *usual)
 
 
 def estimate_demand(table: Array, summary: DemandSummary) -> DemandEstimate:
@@ -79,7 +74,6 @@ def estimate_demand(table: Array, summary: DemandSummary) -> DemandEstimate:
         summary.typical_share,
         summary.usual_place,
         summary.usual_strength,
-        np.frombuffer(summary.leaders, "<u4").copy(),
         np.zeros(len(table)),
         np.zeros(len(table)),
         np.zeros(len(table), np.float32),
@@ -93,9 +87,10 @@ def shares_of(demand: DemandEstimate, items: Array) -> Array:
     return share
 
 
-def _leaders_of(share: Array, ranks: Array) -> Array:
-    items = np.flatnonzero(share > 0)
-    levels = np.rint(share[items] * 1e12)
+def leaders_among(demand: DemandEstimate, items: Array, ranks: Array) -> Array:
+    """Those of the items with the largest shares, in order."""
+    share = shares_of(demand, items)
+    items, levels = items[share > 0].astype(np.uint32), np.rint(share[share > 0] * 1e12)
     if len(items) > MOST_LEADERS:
         top = levels >= np.partition(levels, -MOST_LEADERS)[-MOST_LEADERS]
         items, levels = items[top], levels[top]

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamcf.events.kinds import DAY, SECOND
 from streamcf.kernels.arrays import Array, grown
+from streamcf.model import order_rates
 from streamcf.store import sales
 from streamcf.store.records import Records, Table
 
@@ -38,11 +39,11 @@ class Ranking:
 class _Ever(Ranking):
     def __init__(self) -> None:
         super().__init__()
-        self._totals = Table(sales.TOTALS, 1)
+        self._totals = Table(sales.TOTALS, order_rates.COLUMNS)
 
     def follow(self, records: Records) -> None:
         self._totals.follow(records)
-        self.orders = self._totals.values[:, 0]
+        self.orders = self._totals.values[:, order_rates.ORDERS]
         self._review(self._totals.changed)
 
 

@@ -14,6 +14,7 @@ from streamcf.ranking.inputs import (
     NO_ITEMS,
     NO_LISTS,
     NO_PURCHASES,
+    NO_SALES,
     Evidence,
     Lists,
     Profile,
@@ -107,17 +108,19 @@ class Blend:
     def _gather(self) -> Evidence:
         """With the voters' lists, which stay in place only until their caches are next used."""
         voters, orders, text = self._scratch.voters.item[: self._voters], NO_BASKET_LISTS, NO_LISTS
+        sales = NO_SALES
         if self._text:
             text = Lists(*self._text.require(voters)[:3])
         if self._question.kind != NEW_ITEMS:
             orders = self.snapshot.baskets(self.name + ORDER_LISTS).require(voters)
+            sales = self.snapshot.sales
         lists = Lists(*self._similar.require(voters)[:3]), text, self._near.require(voters), orders
-        return Evidence(*lists, self.model.neighbors, self._demand, self._demand.leaders, self._stamp)
+        return Evidence(*lists, sales, self.model.neighbors, self._demand, self._leaders, self._stamp)
 
     def _follow(self) -> None:
         snapshot, head = self.snapshot, self.snapshot.view.head
         trends, ranks = snapshot.trends, snapshot.items.ranks
-        self._demand = trends.demand
+        self._demand, self._leaders = trends.demand, trends.leaders
         self._similar, self._near = snapshot.lists(self.name), snapshot.baskets(self.name + NEAR_LISTS)
         self._text = snapshot.lists(self.name + TEXT_LISTS) if self.name + TEXT_LISTS in head.models else None
         if len(self._scratch.row) < len(ranks) + 2:

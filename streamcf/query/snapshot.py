@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import msgspec
+import numpy as np
 
 from streamcf.config.models import BASKET_LISTS, TEXT_LISTS, TEXT_MODEL, blends, default_model
 from streamcf.errors import InputError
 from streamcf.ledger.items import ItemNames
-from streamcf.model import demand
-from streamcf.model.demand_estimate import DemandSummary
+from streamcf.model import demand, order_rates
 from streamcf.query.bestsellers import Bestsellers
 from streamcf.query.catalogue import CatalogueIndex
 from streamcf.query.choice import Chooser
@@ -17,7 +16,8 @@ from streamcf.query.stored_lists import StoredLists
 from streamcf.query.trends import Trends
 from streamcf.query.user_ids import UserIds
 from streamcf.query.users import UserProfiles
-from streamcf.store import layout
+from streamcf.ranking.inputs import NO_SALES, Sales
+from streamcf.store import layout, sales
 from streamcf.store.records import Table
 from streamcf.store.view import View, status_of, stored_config
 
@@ -45,6 +45,7 @@ class Snapshot:
         self.user_ids = UserIds(view.pointer.secret)
         self.follows = 0
         self._demand = Table(layout.DEMAND, demand.COLUMNS)
+        self._order_rates = Table(sales.TOTALS, order_rates.COLUMNS)
         self._trends: Trends | None = None
         self._trends_of = -1  # a compaction
         self.chooser = Chooser()
@@ -58,6 +59,7 @@ class Snapshot:
             self._trends.relist()
         self._current: dict[str, ListCache] = {}
         self._current_baskets: dict[str, StoredLists] = {}
+        self._sales: Sales | None = None
         self.follows += 1
 
     def lists(self, model: str) -> ListCache:
@@ -92,11 +94,19 @@ class Snapshot:
             or len(self._trends.table) < head.items
         ):
             self._demand.follow(self.view)
-            stored = self.view.get(layout.TRENDS)
-            summary = msgspec.msgpack.decode(stored, type=DemandSummary) if stored else DemandSummary()
-            self._trends = Trends(self._demand.values, summary, self.catalogue)
+            self._trends = Trends(self.view, self._demand.values, self.items.ranks, self.catalogue)
             self._trends_of = head.compactions
         return self._trends
+
+    @property
+    def sales(self) -> Sales:
+        if self._sales is None:
+            self._order_rates.follow(self.view)
+            total = self.view.get(sales.ALL_ITEMS)
+            self._sales = Sales(
+                self._order_rates.values, np.frombuffer(total, "<f8").copy() if total else NO_SALES.total
+            )
+        return self._sales
 
     def model_name(self, name: str | None, predicting: bool = False) -> str:
         """The model asked for, or the one that suits the question."""

@@ -2,20 +2,33 @@
 
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.topk import NUDGE, PRECISION
 from streamcf.model import demand, estimates
-from streamcf.model.demand_estimate import MOST_LEADERS, DemandSummary, estimate_demand, shares_of
+from streamcf.model.demand_estimate import (
+    MOST_LEADERS,
+    DemandSummary,
+    estimate_demand,
+    leaders_among,
+    shares_of,
+)
 from streamcf.query.catalogue import CatalogueIndex
+from streamcf.store import layout
+from streamcf.store.records import Records
+
+_decode_summary = msgspec.msgpack.Decoder(DemandSummary).decode
 
 
 class Trends:
-    def __init__(self, table: Array, summary: DemandSummary, catalogue: CatalogueIndex) -> None:
+    def __init__(self, records: Records, table: Array, ranks: Array, catalogue: CatalogueIndex) -> None:
+        summary, leaders = records.get_many([layout.TRENDS, layout.LEADERS])
         self.table, self._catalogue = table, catalogue
-        self.demand = estimate_demand(table, summary)
-        self._top_share = float(shares_of(self.demand, self.demand.leaders[:1]).sum()) or 1.0
+        self.demand = estimate_demand(table, _decode_summary(summary) if summary else DemandSummary())
+        self.leaders = leaders_among(self.demand, np.frombuffer(leaders or b"", "<u4").copy(), ranks)
+        self._top_share = float(shares_of(self.demand, self.leaders).max(initial=0.0)) or 1.0
         self._means: dict[float, Array] = {}
 
     def relist(self) -> None:
@@ -37,7 +50,7 @@ class Trends:
     @cached_property
     def head(self) -> tuple[Array, Array]:
         """The few items whose scores are higher than all others'."""
-        items = self.demand.leaders
+        items = self.leaders
         scores = self.scores(items)
         levels = np.floor(scores * PRECISION + NUDGE)
         top = levels > (levels[-1] if len(items) == MOST_LEADERS else 0)

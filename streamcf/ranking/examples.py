@@ -1,8 +1,9 @@
 """Training examples: cases from a shop's past, with signals from nothing later than each case's cut."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import pairwise
+from copy import copy
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from streamcf.config.models import ModelConfig
 from streamcf.events import kinds
 from streamcf.events.identity import mix
 from streamcf.kernels.arrays import Array
-from streamcf.kernels.threads import Threads
+from streamcf.kernels.threads import Threads, usable_cores
 from streamcf.ledger.orders import orders_of
 from streamcf.ledger.rows import effective_times
 from streamcf.model.baskets import marked_items
@@ -23,6 +24,7 @@ from streamcf.ranking.inputs import (
     NO_BASKET_LISTS,
     NO_ITEMS,
     NO_PURCHASES,
+    NO_SALES,
     Evidence,
     Profile,
     Purchases,
@@ -40,6 +42,7 @@ from streamcf.ranking.voting import ADD_VOTES, CHOOSE_VOTERS, CONTEXTS, MAINSTRE
 _CUTS = (0.70, 0.75, 0.80, 0.84, 0.88, 0.91, 0.94, 0.97)
 _CUTS_OF_A_LARGE_SAMPLE = (0.80, 0.86, 0.92, 0.97)
 _LARGE_SAMPLE = 500_000  # interactions
+_MOST_THREADS = 2  # each holds a whole model of the sample
 _STEPS = 4  # after each cut
 _HORIZON = 0.1  # of the interactions
 TOP = 10  # the places that the NDCG counts
@@ -62,47 +65,67 @@ class _Asker(NamedTuple):
     excluded: Array
 
 
-def examples_of(sample: Sample, config: ModelConfig, threads: int) -> Iterator[Example]:
-    if len(sample.histories.rows):
-        with closing(Threads(threads)) as pool:
-            yield from _examples(sample, config, pool)
+def examples_of(
+    sample: Sample, config: ModelConfig, threads: int, stopped: Callable[[], bool] = lambda: False
+) -> Iterator[Example]:
+    """Where the times cannot divide the events, users' items are hidden in a random order instead.
 
-
-def _examples(sample: Sample, config: ModelConfig, threads: Threads) -> Iterator[Example]:
-    """Where the times cannot divide the events, users' items are hidden in a random order instead."""
+    They end early once it is `stopped`.
+    """
     bounds, rows, _ = sample.histories
+    if len(rows) == 0:
+        return
     cells = sample.fold(sample.histories)
     clock, since = effective_times(rows), cells.active_since
     timed = _tell_time(np.sort(clock))
     if not timed:
         clock, since = _random_moments(bounds, rows["item"]), _random_moments(cells.bounds, cells.item)
-    replay = Replay(sample, clock, config, threads)
-    cuts, scratch = _cuts_of(replay.moments), new_scratch(replay.ranks, sample.items, len(CONTEXTS))
+    replay = Replay(sample, clock, config)
+    cuts = _cuts_of(replay.moments)
     outcomes = Outcomes(cells, since, orders_of(sample.histories), max(len(cuts), 1))
+    jobs = []
     for cut in cuts:
         cases = outcomes.returning_cases(cut)
         if timed:
             cases += [*outcomes.basket_cases(cut), *outcomes.order_cases(cut)]
-        askers = list(_askers(sorted(cases, key=lambda case: case.moment), replay, sample, config))
-        if not askers:
-            continue
-        evidence, steps = replay.rebuild(cut.steps[0], *_voters(askers, sample.items)), cut.steps[1:]
-        sold = evidence.demand.table[:, USERS] > 0
-        for asker in askers:
-            if passed := [step for step in steps if step <= asker.case.moment]:
-                evidence, steps = replay.advance(passed[-1]), steps[len(passed) :]
-                sold = evidence.demand.table[:, USERS] > 0
-            now = float(replay.now_at(asker.case.moment))
-            candidates = _candidates(asker, evidence, now, sold, scratch)
-            context = scratch.context.copy()
-            context[MAINSTREAM] -= np.log(sample.share) / 2  # as it would be with all of the shop's users
-            hits = (candidates[:, None] == asker.case.wanted).any(axis=1)
-            signals = _signals(candidates if hits.any() else candidates[:0], evidence, scratch)
-            example = Example(asker.case, cut is cuts[-1], context, signals, hits)
-            if example.held_out:
-                leaders = evidence.leaders[: TOP + len(asker.excluded)]
-                example = example._replace(trending=leaders[~np.isin(leaders, asker.excluded)][:TOP])
-            yield example
+        jobs.append(_examples_after(cut, cut is cuts[-1], cases, copy(replay), sample, config))
+
+    def run(job: Iterator[Example]) -> list[Example]:
+        return [] if stopped() else list(takewhile(lambda _: not stopped(), job))
+
+    with closing(Threads(min(threads or usable_cores(), _MOST_THREADS))) as pool:
+        for examples in pool.map(run, jobs):
+            yield from examples
+
+
+def _examples_after(
+    cut: Cut, held_out: bool, cases: list[Case], replay: Replay, sample: Sample, config: ModelConfig
+) -> Iterator[Example]:
+    askers = list(_askers(sorted(cases, key=lambda case: case.moment), replay, sample, config))
+    if not askers:
+        return
+    scratch = new_scratch(replay.ranks, sample.items, len(CONTEXTS))
+    evidence, steps = replay.rebuild(cut.steps[0], *_voters(askers, sample.items)), cut.steps[1:]
+    sold = evidence.demand.table[:, USERS] > 0
+    for asker in askers:
+        if passed := [step for step in steps if step <= asker.case.moment]:
+            evidence, steps = replay.advance(passed[-1]), steps[len(passed) :]
+            sold = evidence.demand.table[:, USERS] > 0
+        known = (
+            evidence._replace(orders=NO_BASKET_LISTS, sales=NO_SALES)
+            if asker.case.question == NEW_ITEMS
+            else evidence
+        )
+        candidates = _candidates(asker, known, float(replay.now_at(asker.case.moment)), sold, scratch)
+        context = scratch.context.copy()
+        context[MAINSTREAM] -= np.log(sample.share) / 2  # as it would be with all of the shop's users
+        hits = (candidates[:, None] == asker.case.wanted).any(axis=1)
+        signals = _signals(candidates if hits.any() else candidates[:0], known, scratch)
+        example = Example(asker.case, held_out, context, signals, hits)
+        if held_out:
+            leaders = evidence.leaders[: TOP + len(asker.excluded)]
+            example = example._replace(trending=leaders[~np.isin(leaders, asker.excluded)][:TOP])
+        yield example
 
 
 def _tell_time(times: Array) -> bool:
@@ -166,8 +189,6 @@ def _voters(askers: list[_Asker], items: int) -> tuple[Array, Array]:
 def _candidates(asker: _Asker, evidence: Evidence, now: float, sold: Array, scratch: Scratch) -> Array:
     """An item that nobody had yet may not have existed, and is left out."""
     case, profile, purchases, excluded = asker
-    if case.question == NEW_ITEMS:
-        evidence = evidence._replace(orders=NO_BASKET_LISTS)
     voters = CHOOSE_VOTERS.call(profile, case.cart, now, evidence.demand, scratch)
     ADD_VOTES.call(evidence, purchases, now, voters, scratch)
     count = CHOOSE_CANDIDATES.call(evidence, len(profile.item), ANY, sold, excluded, _NO_BOOSTS, scratch)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamcf.kernels.arrays import Array
 from streamcf.kernels.topk import Order, Workspace, workspace
+from streamcf.model import order_rates
 from streamcf.model.demand_estimate import DemandEstimate
 
 START, COUNT, VALUES = range(3)  # the first columns of a `span`
@@ -72,6 +73,16 @@ NO_LISTS = Lists(np.zeros((0, SPAN_COLUMNS), np.int64), NO_ITEMS, np.zeros(0))
 NO_BASKET_LISTS = basket_lists(NO_LISTS.span, NO_ITEMS, np.zeros(0, np.float32))
 
 
+class Sales(NamedTuple):
+    """See `model.order_rates`."""
+
+    table: Array
+    total: Array
+
+
+NO_SALES = Sales(np.zeros((0, order_rates.COLUMNS)), np.zeros(order_rates.COLUMNS))
+
+
 class Evidence(NamedTuple):
     """A shop's lists and demand at one moment."""
 
@@ -79,6 +90,7 @@ class Evidence(NamedTuple):
     text: Lists
     near: Lists
     orders: Lists
+    sales: Sales  # like the order lists, only for questions about orders
     full: int  # the length of a full list of the model's own
     demand: DemandEstimate
     leaders: Array  # the items most in demand, in order
@@ -114,7 +126,7 @@ HELD_LONG, HELD_LAST, DAMPED_LONG, DAMPED_LAST = range(12, 16)
 # The columns of `Scratch.bought`: the user's orders with the item, plain and at three half-lives; the ages of
 # the first and the latest of them; and how many orders the user has made since each of those two.
 BOUGHT = TIMES, SLOW, MEDIUM, FAST, FIRST_AGE, LAST_AGE, SINCE_FIRST, SINCE_LAST = range(8)
-TRAIT_COLUMNS = 26
+TRAIT_COLUMNS, SALES_COLUMNS = 26, 8
 SHORTLIST = 450
 
 
@@ -136,6 +148,8 @@ class Scratch(NamedTuple):
     voters: Voters
     candidates: Array
     traits: Array  # by item: a stamp, then the signals that are the same for every user
+    sales: Array  # likewise, for the signals of `sales`
+    cart: Array  # the mean users and the mean orders of the cart's items; zeros without a cart
     order: Order
     work: Workspace
 
@@ -158,6 +172,8 @@ def new_scratch(ranks: Array, items: int, contexts: int) -> Scratch:
         voters=Voters(np.zeros(rows, np.uint32), np.zeros((rows, len(WEIGHTINGS)))),
         candidates=np.zeros(rows, np.uint32),
         traits=np.zeros((rows, TRAIT_COLUMNS)),
+        sales=np.zeros((rows, SALES_COLUMNS)),
+        cart=np.zeros(2),
         order=Order(ranks, _KEY_PRECISION, 0.0),
         work=workspace(rows + 16),
     )

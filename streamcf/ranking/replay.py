@@ -20,8 +20,9 @@ from streamcf.ledger.rows import effective_times, pick
 from streamcf.model.basket_lists import BasketLists
 from streamcf.model.baskets import sequences_of
 from streamcf.model.demand import Demand
-from streamcf.model.demand_estimate import estimate_demand, summarise_demand
+from streamcf.model.demand_estimate import estimate_demand, leaders_among, summarise_demand
 from streamcf.model.model import Model, text_model
+from streamcf.model.order_rates import OrderRates
 from streamcf.model.values import landmark, plain_values
 from streamcf.ranking.inputs import (
     COUNT,
@@ -32,6 +33,7 @@ from streamcf.ranking.inputs import (
     VALUES,
     Evidence,
     Lists,
+    Sales,
     basket_lists,
 )
 
@@ -66,10 +68,13 @@ def some_histories(
 
 
 class Replay:
-    """It knows only the rows whose `clock` is before the moment that it was last moved to."""
+    """It knows only the rows whose `clock` is before the moment that it was last moved to.
 
-    def __init__(self, sample: Sample, clock: Array, config: ModelConfig, threads: Threads) -> None:
-        self._sample, self._clock, self._config, self._threads = sample, clock, config, threads
+    Copies that are made before `rebuild` share nothing that changes, so each can have a thread.
+    """
+
+    def __init__(self, sample: Sample, clock: Array, config: ModelConfig) -> None:
+        self._sample, self._clock, self._config, self._threads = sample, clock, config, Threads(1)
         bounds, rows, _ = sample.histories
         self.ranks = np.arange(sample.items, dtype=np.int32)
         self._user = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
@@ -79,7 +84,7 @@ class Replay:
         self._moment = self._stamp = 0
         self._text = NO_LISTS
         if sample.texts:
-            text = text_model(threads)
+            text = text_model(self._threads)
             text.describe(sample.texts)
             self._text = _weighed(text, self.ranks, np.ones(sample.items, bool))
 
@@ -94,24 +99,32 @@ class Replay:
         """Start again at a moment. Only the items under the masks get similar lists and order lists."""
         users, items = np.arange(len(self._sample.histories.erased)), self._sample.items
         histories = self.before(users, moment)
-        cells, trust = self._sample.fold(histories), self._sample.trust
+        cells, orders, trust = self._sample.fold(histories), orders_of(histories), self._sample.trust
         model, now = Model(self._config, self._threads), self.now_at(moment)
         model.describe(self._sample.texts)
         model.keep_basket_lists()
         model.begin_bulk(len(cells.item), len(users))
-        vectors, sequences = plain_values(cells, self._config), sequences_of(cells, orders_of(histories))
+        vectors, sequences = plain_values(cells, self._config), sequences_of(cells, orders)
         model.replace(users, vectors, trust, items, landmark(self._config, now), sequences)
         self._similar = _weighed(model, self.ranks, voters)
         self._near = self._basket_lists(model.basket_lists[NEAR_LISTS], np.arange(items))
         self._orders = self._basket_lists(model.basket_lists[ORDER_LISTS], np.flatnonzero(in_carts))
+        self._rates = OrderRates()
+        self._rates.count(orders.item, orders.time, 1.0, items)
         self._demand = Demand()
         self._demand.cover(items)
         self._demand.replace(self._sample.fold(self.before(users, kinds.NO_TIME)), trust, cells, trust)
         return self._evidence(moment)
 
     def advance(self, moment: int) -> Evidence:
-        """Bring the demand up to a later moment. The lists stay as they are."""
-        users = np.unique(self._user[(self._clock >= self._moment) & (self._clock < moment)])
+        """Bring the demand and the rates of orders up to a later moment. The lists stay as they are."""
+        (bounds, rows, erased), since = (
+            self._sample.histories,
+            (self._clock >= self._moment) & (self._clock < moment),
+        )
+        orders = orders_of(Histories(offsets(since)[bounds], pick(rows, since), erased))
+        self._rates.count(orders.item, orders.time, 1.0, self._sample.items)
+        users = np.unique(self._user[since])
         old, new = (self._sample.fold(self.before(users, each)) for each in (self._moment, moment))
         self._demand.replace(old, self._sample.trust[users], new, self._sample.trust[users])
         return self._evidence(moment)
@@ -120,9 +133,17 @@ class Replay:
         self._moment = moment
         self._stamp += 1
         table = self._demand.table
-        demand = estimate_demand(table, summarise_demand(table, self.now_at(moment), self.ranks))
+        demand = estimate_demand(table, summarise_demand(table, self.now_at(moment)))
+        leaders = leaders_among(demand, np.arange(len(self.ranks)), self.ranks)
         lists = self._similar, self._text, self._near, self._orders
-        return Evidence(*lists, self._config.neighbors, demand, demand.leaders, float(self._stamp))
+        return Evidence(
+            *lists,
+            Sales(self._rates.table, self._rates.total),
+            self._config.neighbors,
+            demand,
+            leaders,
+            float(self._stamp),
+        )
 
     def _basket_lists(self, lists: BasketLists, items: Array) -> Lists:
         span, parts, used = np.zeros((self._sample.items, SPAN_COLUMNS), np.int64), [NO_BASKET_LISTS], 0

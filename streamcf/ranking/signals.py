@@ -13,6 +13,7 @@ from streamcf.model.demand import HALF_LIVES, PLACES, REPEATS, STRENGTH, USERS
 from streamcf.model.demand_estimate import DemandEstimate, look_up, read_levels
 from streamcf.ranking import inputs
 from streamcf.ranking.inputs import COUNT, START, VALUES, Evidence, Scratch
+from streamcf.ranking.order_signals import ORDER_SIGNALS, fill_order_signals
 from streamcf.ranking.voting import ABSENCE, fetch_list, per_user
 
 _VOTES = (
@@ -42,9 +43,10 @@ SIGNALS = (
     *("reverse/long", "reverse/last", "shared/long", "shared/last", "history/long", "history/last"),
     "demand/since last visit",
     *_TRAITS,
+    *ORDER_SIGNALS,
     *_REPEATS,
 )
-_VOTED, _OF_BEST, _REVERSE, _FRESH, _TRAIT, _REPEAT = (
+_VOTED, _OF_BEST, _REVERSE, _FRESH, _TRAIT, _ORDERED, _REPEAT = (
     SIGNALS.index(name)
     for name in (
         _VOTES[0],
@@ -52,6 +54,7 @@ _VOTED, _OF_BEST, _REVERSE, _FRESH, _TRAIT, _REPEAT = (
         "reverse/long",
         "demand/since last visit",
         _TRAITS[0],
+        ORDER_SIGNALS[0],
         _REPEATS[0],
     )
 )
@@ -161,6 +164,7 @@ def _look_ahead(evidence: Evidence, items: Array, place: int, scratch: Scratch) 
         prefetch(evidence.demand.table, items[place + 2] * evidence.demand.table.shape[1])
         for column in range(0, inputs.TRAIT_COLUMNS, 8):
             prefetch(scratch.traits, items[place + 2] * inputs.TRAIT_COLUMNS + column)
+        prefetch(scratch.sales, items[place + 2] * inputs.SALES_COLUMNS * (len(evidence.sales.table) > 0))
         fetch_list(evidence.near, items[place + 1])
 
 
@@ -178,6 +182,7 @@ def _fill(evidence: Evidence, item: int, level: int, scratch: Scratch, signals: 
     signals[_FRESH] = 3 * traits[_LEVELS + level] / (traits[_LEVELS] + 2)
     for trait in range(_TRAIT_COUNT):
         signals[_TRAIT + trait] = traits[trait]
+    fill_order_signals(evidence, item, scratch, signals[_ORDERED:])
     _fill_repeat(scratch.bought[row], traits, signals[_REPEAT:])
 
 

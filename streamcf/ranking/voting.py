@@ -8,6 +8,7 @@ from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, si
 from streamcf.model.baskets import FIRST, ITEM
 from streamcf.model.demand import HALF_LIVES, USERS, fading
 from streamcf.model.demand_estimate import DemandEstimate, look_up
+from streamcf.model.order_rates import ORDERS
 from streamcf.ranking import inputs
 from streamcf.ranking.inputs import (
     COUNT,
@@ -112,6 +113,7 @@ def choose_voters(profile: Profile, cart: Array, now: float, demand: DemandEstim
         scratch.votes[scratch.row[voters.item[voter]], inputs.HELD_LAST] = voters.weight[voter, LAST]
         look_up(demand, voters.item[voter])
         mainstream += voters.weight[voter, RECENT] * np.log1p(demand.users[voters.item[voter]])
+    scratch.cart[:] = len(cart) > 0
     before_cart = len(order) - len(cart)
     absence = max(now - times[order[before_cart - 1]], 0.0) if before_cart else 0.0
     scratch.context[ALWAYS] = 1.0
@@ -221,6 +223,16 @@ def _add_purchases(purchases: Purchases, now: float, scratch: Scratch) -> None:
 
 
 @njit_noalloc
+def _size_up_cart(evidence: Evidence, count: int, scratch: Scratch) -> None:
+    users = orders = 0.0
+    for voter in range(count if scratch.cart[0] and len(evidence.sales.table) else 0):
+        item, weight = scratch.voters.item[voter], scratch.voters.weight[voter, LAST]
+        users += weight / per_user(evidence.demand, item)
+        orders += weight * evidence.sales.table[item, ORDERS]
+    scratch.cart[0], scratch.cart[1] = users, orders
+
+
+@njit_noalloc
 def _find_peaks(votes: Array, peaks: Array) -> None:
     """Four columns at a time, so that the running maxima stay in registers."""
     for first in range(0, len(inputs.VOTES), 4):
@@ -249,6 +261,7 @@ def add_votes(evidence: Evidence, purchases: Purchases, now: float, count: int, 
     _add_weights(evidence.similar, evidence.full, inputs.SIMILAR_LONG, count, scratch)
     _add_weights(evidence.text, 0, inputs.TEXT_LONG, count, scratch)
     _add_baskets(evidence, True, count, scratch)
+    _size_up_cart(evidence, count, scratch)
     _find_peaks(scratch.votes[held : scratch.used[0]], peaks)
     peaks[-2] = np.sqrt(long)
     peaks[-1] = np.sqrt(last)

@@ -25,6 +25,7 @@ CHANGES = b"c"  # commit -> the hashes of the users whose history it changed
 JOURNALS = b"j"  # name, serial number -> an entry
 LISTS = b"l"  # model, item -> a neighbour list
 TRENDS = b"d"  # `DemandSummary`, as of the last compaction
+LEADERS = b"e"  # the numbers of the items most in demand then
 
 # Journals. Each model's table is one too.
 ITEM_NAMES = "items"  # (the first item's number, ids)

@@ -14,7 +14,8 @@ from streamcf.store.records import Records
 
 PREFIX = layout.list_prefix("/sales")  # hour, part -> its lines, in order
 REVISION = layout.list_prefix("/sales revision")  # changes whenever an hour that was over does
-TOTALS = layout.model_journal("/sales")  # a table of each item's orders
+TOTALS = layout.model_journal("/sales")  # a table, see `model.order_rates`
+ALL_ITEMS = layout.list_prefix("/sales total")  # its row for all items
 OPEN_HOURS = 2  # the latest hours, which are not yet over
 PART_SIZES = (2**6, 2**11, 2**16, 2**21, np.inf)  # the most lines of each part
 

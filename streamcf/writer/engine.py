@@ -106,7 +106,7 @@ class Engine:
     def wait_for_fit(self) -> None:
         """Finish any fit that is due, for a started engine that is about to close, which would abandon it."""
         self._writer.compact(slow=True)
-        self._fitter.fit_if_due()
+        self._fitter.finish()
 
     def refresh(self) -> None:
         """What the periodic compactor does: `compact`, less the figures on the slow schedule."""

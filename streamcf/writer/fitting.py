@@ -3,8 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
@@ -42,15 +41,27 @@ class Fitter:
         self._writer = writer
         self._stopping = stopping
         self._lock = threading.Lock()
+        self._finishing = False
 
-    def fit_if_due(self, stoppable: bool = False) -> None:
-        """If it is `stoppable`, the engine's closing abandons it."""
+    def finish(self) -> None:
+        """Abandon any fit in the background, for one that takes all cores."""
+        self._finishing = True
+        self.fit_if_due()
+
+    def fit_if_due(self, in_background: bool = False) -> None:
+        """A fit in the background takes one core, and the engine's closing abandons it."""
+
+        def stopped() -> bool:
+            return in_background and (self._finishing or self._stopping.is_set())
+
         with self._lock:
             live = self._writer.live
             try:
                 for name, model in live.config.active_models.items():
-                    if model.score == "blend" and _is_due(live, name, model):
-                        _fit(live, name, model, self._stopping if stoppable else threading.Event())
+                    if model.score == "blend" and not stopped() and _is_due(live, name, model):
+                        _fit(
+                            live, name, model, 1 if in_background else live.config.compaction.threads, stopped
+                        )
             except StoreError:
                 if (
                     live is self._writer.live
@@ -66,7 +77,7 @@ class Fitter:
                 rest = 0.0
                 continue  # a fit would slow the backlog down, and be outdated at its end
             try:
-                self.fit_if_due(stoppable=True)
+                self.fit_if_due(in_background=True)
                 rest = _REST * (time.monotonic() - began)
             except Exception:
                 _log.exception("Could not fit the ranker; trying again in an hour")
@@ -100,16 +111,15 @@ def _interactions(live: Generation) -> int:
     return max(live.database.head.events - len(live.catalogue.entries), 0)
 
 
-def _fit(live: Generation, name: str, model: ModelConfig, stopping: threading.Event) -> None:
+def _fit(live: Generation, name: str, model: ModelConfig, threads: int, stopped: Callable[[], bool]) -> None:
     from streamcf.ranking.examples import examples_of
     from streamcf.ranking.fit import fit  # loads SciPy
 
     head, began = live.database.head, time.perf_counter()
     events, now, before = _interactions(live), head.overview.now, decode_ranker(head.rankers.get(name))
     before = before if before and before.layout == LAYOUT else None
-    examples = examples_of(sample_of(live), model, live.config.compaction.threads)
-    questions = fit(takewhile(lambda _: not stopping.is_set(), examples), before)
-    if stopping.is_set():
+    questions = fit(examples_of(sample_of(live), model, threads, stopped), before)
+    if stopped():
         return
     ranker = Ranker(LAYOUT, _basis_of(live, model), time.time(), events, now, questions)
     with live.transaction():

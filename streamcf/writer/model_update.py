@@ -16,7 +16,7 @@ from streamcf.ledger.rating_scale import RatingScale
 from streamcf.model.baskets import Sequences, sequences_of
 from streamcf.model.content import ProductTexts
 from streamcf.model.demand import MOST_SETBACK, Demand
-from streamcf.model.demand_estimate import DemandSummary, summarise_demand
+from streamcf.model.demand_estimate import estimate_demand, leaders_among, summarise_demand
 from streamcf.model.model import Model, text_model
 from streamcf.model.values import Vectors, landmark, plain_values
 from streamcf.store import item_users, layout
@@ -117,7 +117,7 @@ class ModelUpdater:
         for name, model in self._fed.items():
             model.allow(budget if name in self.models else 0.0)
             refreshed[name] = model.refresh(work.ranks, work.owned, slow)
-        trends = self.threads.start(partial(self._summarise_demand, work.ranks), 100 * len(work.ranks))
+        trends = self.threads.start(partial(self._trends, work.ranks), 100 * len(work.ranks))
         for name, model in self._fed.items():
             dirty, rewritten = refreshed[name]
             self.publishers[name].stage(batch, model, len(work.ranks), dirty, rewritten)
@@ -130,7 +130,8 @@ class ModelUpdater:
                 lists = self.models[name].basket_lists.get(kind) if name in self._fed else None
                 changed = lists.refresh(work.ranks, work.owned) if lists else iter(())
                 self.publishers[name + kind].stage_rows(batch, changed, len(work.ranks))
-        batch.put(layout.TRENDS, msgspec.msgpack.encode(trends.result()))
+        for key, value in trends.result().items():
+            batch.put(key, value)
         return batch
 
     def publish(self, batch: Changeset, work: Work) -> None:
@@ -176,8 +177,16 @@ class ModelUpdater:
         overview = self._database.head.overview
         overview.erased = max(overview.erased - events, 0)
 
-    def _summarise_demand(self, ranks: Array) -> DemandSummary:
-        return summarise_demand(self._demand.table[: len(ranks)], self._overview.now, ranks)
+    def _trends(self, ranks: Array) -> dict[bytes, bytes]:
+        """The records that spare readers a pass over all items, less those that are stored already."""
+        table = self._demand.table[: len(ranks)]
+        summary = summarise_demand(table, self._overview.now)
+        leaders = np.sort(leaders_among(estimate_demand(table, summary), np.arange(len(ranks)), ranks))
+        records = {
+            layout.TRENDS: msgspec.msgpack.encode(summary),
+            layout.LEADERS: leaders.astype("<u4").tobytes(),
+        }
+        return {key: value for key, value in records.items() if value != self._database.get(key)}
 
     def _absorb_changes(self, work: Work) -> layout.Overview:
         """Fold the changed users; then all users, for as long as that moves what their values depend on."""

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamcf.events.kinds import SECOND
 from streamcf.kernels.arrays import Array, grown, offsets
 from streamcf.kernels.jit import njit_noalloc
 from streamcf.ledger.orders import Orders
+from streamcf.model.order_rates import OrderRates
 from streamcf.store import sales
 from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
@@ -42,7 +44,7 @@ class SalesWriter:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._totals = np.zeros((0, 1))
+        self._rates = OrderRates()
         self._changed = np.zeros(0, np.int64)
         self._reset()
 
@@ -63,7 +65,12 @@ class SalesWriter:
     def stage(self, batch: Changeset, items: int, now: int) -> None:
         added, removed = self._added[: self._count], np.sort(np.concatenate(self._removed))
         added.sort()
-        self._totals = np.zeros((items, 1)) if self._afresh else grown(self._totals, items)
+        self._rates = OrderRates() if self._afresh else self._rates
+        for lines, sign in ((added, 1.0), (removed, -1.0)):
+            for some in np.array_split(lines, 1 + len(lines) // 2**20):
+                self._rates.count(sales.items_of(some), sales.seconds_of(some) * SECOND, sign, items)
+        if self._afresh or len(added) or len(removed):
+            batch.put(sales.ALL_ITEMS, self._rates.total.astype("<f8").tobytes())
         stored = self._afresh and {sales.hour_in(key) for key, _ in self._database.scan(sales.PREFIX)}
         hours = dict.fromkeys(stored or (), (added[:0], added[:0]))
         if self._afresh and not stored:
@@ -80,7 +87,7 @@ class SalesWriter:
         self._reset()
 
     def publish(self, batch: Changeset, items: int) -> None:
-        self._database.update_table(batch, sales.TOTALS, self._totals[:items], self._changed)
+        self._database.update_table(batch, sales.TOTALS, self._rates.table[:items], self._changed)
 
     def _stage_first(self, batch: Changeset, lines: Array) -> None:
         """Into an empty store, each hour goes whole into the smallest part that holds it."""
@@ -90,13 +97,9 @@ class SalesWriter:
                 sales.part_keys(hours, np.searchsorted(sales.PART_SIZES, np.diff(bounds))), lines, bounds
             )
             batch.put(sales.REVISION, str(self._database.head.compactions).encode())
-        for some in np.array_split(lines, 1 + len(lines) // 2**22):
-            self._totals[:, 0] += np.bincount(sales.items_of(some), minlength=len(self._totals))
 
     def _stage_hour(self, batch: Changeset, hour: int, added: Array, removed: Array) -> bool:
         """Returns whether the hour has changed."""
-        np.add.at(self._totals[:, 0], sales.items_of(added), 1.0)
-        np.add.at(self._totals[:, 0], sales.items_of(removed), -1.0)
         keys = sales.keys_of(np.array([hour]))
         if self._afresh:
             stored = sales.read_hours(self._database, np.array([hour]))
