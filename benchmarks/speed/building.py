@@ -2,6 +2,7 @@
 
 import gc
 import resource
+from importlib.util import find_spec
 from statistics import median
 from typing import NamedTuple
 from unittest.mock import patch
@@ -81,7 +82,7 @@ def _build(name: str) -> Build:
         Row("Written per event, in batches of 1,000", name, f"{build.bytes_per_event:,.0f} B"),
         Row("Written for a single event", name, f"{build.trickle_share:.2%} of the model"),
     ]
-    if name == "Online Retail":
+    if name == "Online Retail" and find_spec("rtrec"):
         partial_fit = median(peers.rtrec_partial_fits(history, batches[:3]))
         rows.insert(1, faster(refresh, name, build.refresh, "rtrec partial fit", partial_fit))
     if name == "Complete Journey":

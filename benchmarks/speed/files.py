@@ -6,7 +6,7 @@ import sys
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.speed.measure import SETS, STREAMCF, THREADS, M, Row, faster, scratch, timed
+from benchmarks.speed.measure import SETS, STREAMCF, THREADS, M, Row, cosine_flags, faster, scratch, timed
 from streamcf.config import EventsConfig
 
 PEER = f"""
@@ -36,7 +36,14 @@ def importing(name: str) -> list[Row]:
         del events, table, part
 
         def ours(file: str) -> None:
-            command = [*STREAMCF, "import", folder / file, "--store", folder / f"{file}.store"]
+            command = [
+                *STREAMCF,
+                "import",
+                folder / file,
+                "--store",
+                folder / f"{file}.store",
+                *cosine_flags(folder),
+            ]
             subprocess.run(command, check=True, capture_output=True)
 
         ours("small.csv")
@@ -44,4 +51,4 @@ def importing(name: str) -> list[Row]:
         theirs = timed(
             lambda: subprocess.run([sys.executable, "-c", PEER, folder / "events.csv"], check=True)
         )
-    return [faster("`import` of a CSV file", name, mine, "pandas and implicit", theirs)]
+    return [faster("`import` of a CSV file, binary cosine", name, mine, "pandas and implicit", theirs)]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import tomli_w
 
 from benchmarks import datasets
 
@@ -78,3 +79,9 @@ def hardware() -> str:
     processor = models[0].split(":")[1].strip() if models else platform.machine()
     memory = psutil.virtual_memory().total / 2**30
     return f"{processor}, {THREADS} cores, {memory:.0f} GB, Python {platform.python_version()}"
+
+
+def cosine_flags(folder: Path) -> list:
+    """What makes a command use `COSINE`."""
+    (folder / "cosine.toml").write_text(tomli_w.dumps(COSINE))
+    return ["--config", folder / "cosine.toml"]

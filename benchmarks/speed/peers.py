@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -81,13 +82,18 @@ def lenskit_fit(matrix: sparse.csr_matrix) -> Callable[[], object]:
 
 
 def fastest_refit(matrix: sparse.csr_matrix) -> tuple[str, float]:
-    """Each peer's best of a few fits. One that takes far longer than the leader is stopped."""
+    """Each peer's best of a few fits. One that takes far longer than the leader is stopped.
+
+    LensKit, which needs PyTorch, is left out if it is not installed.
+    """
     context, times = multiprocessing.get_context("spawn"), {}
     for name, prepare in (
         ("similaripy", similaripy_fit),
         ("implicit", implicit_fit),
         ("LensKit", lenskit_fit),
     ):
+        if not find_spec(name.lower()):
+            continue
         ours, theirs = context.Pipe()
         process = context.Process(target=_fit, args=(prepare, matrix, theirs))
         process.start()

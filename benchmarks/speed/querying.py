@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.util import find_spec
 from statistics import median
 
 import numpy as np
@@ -27,8 +28,6 @@ def per_call(call, arguments: list, passes: int = 5) -> float:
 
 
 def in_python(name: str) -> list[Row]:
-    from lenskit import recommend, topn_pipeline
-
     events = SETS[name]()
     data = peers.taken(events)
     sample = (
@@ -40,10 +39,9 @@ def in_python(name: str) -> list[Row]:
     implicit = per_call(lambda user: model.recommend(user, histories[user], N=10), sample)
     rows = {user: histories[user] for user in sample}
     bare = per_call(lambda user: model.recommend(user, rows[user], N=10), sample)
-    dataset, scorer = peers.lenskit_parts(data.matrix)
-    pipeline = topn_pipeline(scorer())
-    pipeline.train(dataset)
-    lenskit = per_call(lambda user: recommend(pipeline, user, 10), sample[:100], passes=2)
+    rivals = {"implicit": implicit, "implicit, handed the history": bare}
+    if find_spec("lenskit"):
+        rivals["LensKit"] = _lenskit_per_call(data, sample[:100])
     table = []
     for label, config in (("`sum`", COSINE), ("the default `blend`", None)):
         with scratch() as store:
@@ -54,12 +52,17 @@ def in_python(name: str) -> list[Row]:
                 if config:
                     peers.assert_same_lists(shop, data)
         work = f"`recommend` in Python, {label}"
-        table += [
-            faster(work, name, ours, "implicit", implicit),
-            faster(work, name, ours, "implicit, handed the history", bare),
-            faster(work, name, ours, "LensKit", lenskit),
-        ]
+        table += [faster(work, name, ours, *rival) for rival in rivals.items()]
     return table
+
+
+def _lenskit_per_call(data: peers.Taken, sample: list[int]) -> float:
+    from lenskit import recommend, topn_pipeline
+
+    dataset, scorer = peers.lenskit_parts(data.matrix)
+    pipeline = topn_pipeline(scorer())
+    pipeline.train(dataset)
+    return per_call(lambda user: recommend(pipeline, user, 10), sample, passes=2)
 
 
 def command() -> list[Row]:

@@ -12,24 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.speed.measure import SETS, STREAMCF, Row, duration, scratch, timed
+from benchmarks.speed.measure import SETS, STREAMCF, Row, cosine_flags, duration, scratch, timed
 from streamcf import Engine, Recommender
 from tests.local_kafka import LocalKafka
 
 RATE = 5_000  # events a second
-
-POLL_LOOP = """
-import sys
-from kafka import KafkaConsumer, TopicPartition
-
-consumer = KafkaConsumer(bootstrap_servers=sys.argv[1], max_poll_records=100_000,
-                         receive_message_max_bytes=2**31 - 1)
-consumer.assign([TopicPartition(sys.argv[2], number) for number in range(4)])
-consumer.seek_to_beginning()
-left = int(sys.argv[3])
-while left:
-    left -= sum(map(len, consumer.poll(1000).values()))
-"""
 
 QUIX_COUNT = """
 import sys
@@ -58,44 +45,31 @@ def producer(address: str):
     return KafkaProducer(bootstrap_servers=address, compression_type="lz4", batch_size=2**18, linger_ms=5)
 
 
-def backlog() -> list[Row]:
-    table = []
-    for name in ("Complete Journey", "sparse shop / 10"):
-        with scratch() as folder, LocalKafka(folder / "broker") as broker:
-            topic, sender, records = (
-                broker.create_topic(partitions=4),
-                producer(broker.address),
-                messages(SETS[name]()),
+def backlog(name: str) -> list[Row]:
+    with scratch() as folder, LocalKafka(folder / "broker") as broker:
+        topic, sender, records = (
+            broker.create_topic(partitions=4),
+            producer(broker.address),
+            messages(SETS[name]()),
+        )
+        for key, value in records:
+            sender.send(topic, value, key)
+        sender.close()
+
+        def rate(*command) -> float:
+            seconds = timed(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True))
+            return len(records) / seconds
+
+        theirs = rate(sys.executable, "-c", QUIX_COUNT, broker.address, topic, len(records), folder / "quix")
+        table, against = [], f"a Quix Streams count, {theirs:,.0f}/s"
+        for models, flags in (("binary cosine", cosine_flags(folder)), ("the default models", [])):
+            source = ["--brokers", broker.address, "--topic", topic, "--store", folder / models]
+            ours = rate(*STREAMCF, "run", "--until-caught-up", *source, *flags)
+            with Recommender(folder / models) as shop:
+                assert shop.status()["events"] == len(records)
+            table.append(
+                Row(f"`run --until-caught-up`, {models}", name, f"{ours:,.0f}/s", against, ours / theirs)
             )
-            for key, value in records:
-                sender.send(topic, value, key)
-            sender.close()
-            count, source = len(records), ["--brokers", broker.address, "--topic", topic]
-
-            def rate(*command, count=count) -> float:
-                return count / timed(
-                    lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True)
-                )
-
-            arguments = (broker.address, topic, count, folder / "quix")
-            rivals = [
-                ("a bare poll loop", rate(sys.executable, "-c", POLL_LOOP, *arguments)),
-                ("a Quix Streams count", rate(sys.executable, "-c", QUIX_COUNT, *arguments)),
-            ]
-            for command in (["run", "--until-caught-up"], ["replay"]):
-                ours = rate(*STREAMCF, *command, *source, "--store", folder / "store")
-                with Recommender(folder / "store") as shop:
-                    assert shop.status()["events"] == count
-                table += [
-                    Row(
-                        f"`{command[0]}` on a backlog",
-                        name,
-                        f"{ours:,.0f}/s",
-                        f"{rival}, {theirs:,.0f}/s",
-                        ours / theirs,
-                    )
-                    for rival, theirs in rivals
-                ]
     return table
 
 

@@ -41,6 +41,7 @@ class Cached(NamedTuple):
     used: Array  # one number: the entries in use
     stamp: int  # changes with the figures, and whenever the entries start again
     stored: Pool
+    column_factor: Array  # the table's, side by side
     counts: Array  # whether each stored entry is among its list's M largest, at half its list's `START`
     counted_for: Array  # by item, the `figures` for which its `counts` hold
     figures: int
@@ -57,7 +58,7 @@ class ListCache:
         self.stored = StoredLists(name, lists.columns_of(model))
         self._stamp = self._figures = self._layouts = 0
         self._ranks = np.zeros(0, np.int32)
-        self.work = workspace(0)
+        self.work, self._column_factor = workspace(0), np.zeros(0)
         self._spans, self._counted_for = np.zeros((0, SPAN_COLUMNS), np.int64), np.zeros(0, np.int64)
         self._counts, self._used = np.zeros(0, bool), np.zeros(1, np.int64)
         self._make_room(_ROOM if model.score in ("blend", "sum") else _ROOM_TO_PREDICT)
@@ -66,6 +67,11 @@ class ListCache:
         state = records.head.models.get(self._name) or layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, 0, {})
         changes = self.stored.changes
         self.stored.follow(records)
+        table, changed = self.stored.table.values, self.stored.table.changed
+        if changed is None or len(self._column_factor) != len(table):
+            self._column_factor = table[:, layout.COLUMN_FACTOR].copy()
+        else:
+            self._column_factor[changed] = table[changed, layout.COLUMN_FACTOR]
         if self.stored.changes != changes or self._figures == 0 or state != self.state:
             self._figures += 1
             self._start_again()
@@ -104,10 +110,11 @@ class ListCache:
 
     def _expose(self) -> None:
         pool, state = self.stored.pool, self.state
+        if len(self._counts) <= len(pool.words) // 2:
+            # Memory is taken only for what is written, so there is plenty of room for the pool to grow.
+            self._counts, self._layouts = np.zeros(2 * len(pool.words) + 1, bool), -1
         if self._layouts != self.stored.layouts:
-            self._layouts, self._counts = self.stored.layouts, self._counts[:0]
-            self._figures += 1
-        self._counts = grown(self._counts, len(pool.words) // 2 + 1)
+            self._layouts, self._figures = self.stored.layouts, self._figures + 1
         self._spans = grown(self._spans, len(pool.table))
         self._counted_for = grown(self._counted_for, len(pool.table))
         self.cached = Cached(
@@ -116,6 +123,7 @@ class ListCache:
             self._used,
             self._stamp,
             pool,
+            self._column_factor,
             self._counts,
             self._counted_for,
             self._figures,
@@ -130,9 +138,10 @@ def _still_count(counts: Array, weights: Array, items: Array, cached: Cached) ->
     """Whether the entries that counted before are the M largest, as they mostly still are."""
     order, least, most, count = cached.order, np.inf, -np.inf, 0
     for entry in range(len(weights)):
-        least = min(least, weights[entry] if counts[entry] else np.inf)
-        most = max(most, -np.inf if counts[entry] else weights[entry])
-        count += counts[entry]
+        weight, counted = weights[entry], counts[entry]
+        least = weight if counted & (weight < least) else least
+        most = weight if (not counted) & (weight > most) else most
+        count += counted
     faint = max(order.least, LEAST_WEIGHT / cached.scale * (1 + 1e-12))
     if count != min(len(weights), cached.wanted) or least <= faint:
         return False
@@ -165,19 +174,29 @@ def _weigh_list(cached: Cached, source_item: int, work: Workspace) -> int:
     wide, row = span[source_item, SEEN] & 1, table[source_item, layout.ROW_FACTOR]
     used, stored, counts = cached.used[0], words[start:], cached.counts[start // 2 : start // 2 + length]
     items, weights = cached.item[used : used + length], cached.weight[used : used + length]
+    factors, scale = cached.column_factor, cached.scale
     for entry in range(length):
         items[entry] = stored[entry]
-        numerator = lists.value_in(words, first, wide, entry * columns)
-        weights[entry] = numerator * row * table[stored[entry], layout.COLUMN_FACTOR]
+    if wide or columns > 1:
+        for entry in range(length):
+            weights[entry] = (
+                lists.value_in(words, first, wide, entry * columns) * row * factors[stored[entry]]
+            )
+    else:  # the usual case, in a loop that the compiler vectorises
+        for entry in range(length):
+            weights[entry] = lists.value_in(words, first, 0, entry) * row * factors[stored[entry]]
     if cached.counted_for[source_item] != cached.figures and not _still_count(counts, weights, items, cached):
         _choose(counts, weights, items, cached, work)
     cached.counted_for[source_item] = cached.figures
     kept = np.uint64(0)
-    for entry in range(length):
-        items[kept], weights[kept] = items[entry], weights[entry] * cached.scale
-        for column in range(columns if len(cached.values) else 0):
+    for entry in range(length if len(cached.values) else 0):
+        for column in range(columns):
             value = lists.value_in(words, first, wide, entry * columns + column)
             cached.values[np.uint64(used) + kept, column] = value
+        kept += np.uint64(counts[entry])
+    kept = np.uint64(0)
+    for entry in range(length):
+        items[kept], weights[kept] = items[entry], weights[entry] * scale
         kept += np.uint64(counts[entry])
     return signed(kept)
 

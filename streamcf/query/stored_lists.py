@@ -11,7 +11,7 @@ import numpy as np
 from streamcf.kernels.arrays import Array, grown
 from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, signed
 from streamcf.ranking.inputs import COUNT, NO_BASKET_LISTS, SPAN_COLUMNS, START, VALUES, Lists, basket_lists
-from streamcf.store import layout, lists
+from streamcf.store import disposal, layout, lists
 from streamcf.store.list_files import map_words
 from streamcf.store.records import Records, Table
 
@@ -41,7 +41,7 @@ class StoredLists:
 
     def __init__(self, name: str, columns: int) -> None:
         self._name, self._columns = name, columns
-        self._table = Table(layout.model_journal(name), layout.MODEL_COLUMNS)
+        self.table = Table(layout.model_journal(name), layout.MODEL_COLUMNS)
         self._file: str | None = None  # the one that was last tried
         self.changes = 0  # how often any list or figure has changed
         self.layouts = 0  # how often the lists have all moved
@@ -49,15 +49,18 @@ class StoredLists:
 
     def follow(self, records: Records) -> None:
         self._records, state = records, records.head.list_files.get(self._name)
-        self.changes += self._table.follow(records)
+        self.changes += self.table.follow(records)
+        before = self.pool
         if (state and state.name) != self._file:
             self._file = state and state.name
             self._start_again(state and map_words(records.path, state))
         elif state and self.pool.mapped and state.words > len(self.pool.words):
             words = map_words(records.path, state)
             self._start_again(None) if words is None else self._expose(words, self.pool.span, True)
-        elif self.pool.table is not self._table.values:
+        elif self.pool.table is not self.table.values:
             self._expose(self.pool.words, self.pool.span, self.pool.mapped)
+        if before.mapped and before is not self.pool:
+            disposal.drop_later(before.words)
 
     def release_old_file(self, records: Records) -> bool:
         """Unmap a file that the writer has replaced. Returns whether there was one."""
@@ -92,7 +95,7 @@ class StoredLists:
         self._expose(self._room if mapped is None else mapped, NO_BASKET_LISTS.span, mapped is not None)
 
     def _expose(self, words: Array, span: Array, mapped: bool) -> None:
-        table = self._table.values
+        table = self.table.values
         span = grown(span, len(table)) if len(span) else np.zeros((len(table), SPAN_COLUMNS), np.int64)
         self.as_baskets = basket_lists(span, words, words.view(np.float32))
         self.pool = Pool(self.as_baskets.item, span, table, self._columns, mapped)

@@ -17,7 +17,7 @@ OWN_ITEMS, NEW_TO_CART = "buy again", "cart without repeats"
 
 # Bestsellers are in many orders, so the likeliest company for a cart can look unrelated to it, above all
 # once the user's own items are left out. These queries give extra weight to text that is like the cart's.
-_LIKE_THE_CART = {TOGETHER: (TOGETHER, 0.25), NEW_TO_CART: (CART, 0.7)}
+_LIKE_THE_CART = {TOGETHER: (TOGETHER, 0.35), NEW_TO_CART: (CART, 0.7)}
 
 
 @cache

@@ -2,8 +2,9 @@
 
 import os
 import re
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +24,7 @@ from streamcf.errors import StoreDamaged, StoreError
 from streamcf.store.folder import write_error
 
 _BINDING_FILE = "rocksdict-config.json"
+_HELD_TABLES = 32  # the newest, which the writer deletes soonest
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # which a full disk leaves usable
 _LINK_FOLDER = re.compile(r"\S*/streamcf-reader-\w+/")
 _SIGNS_OF_DAMAGE = ("Corruption", "No such file", "NotFound", "does not exist")
@@ -57,14 +59,21 @@ class Links:
     """A private folder of links to a generation's files, through which to read it.
 
     The binding rewrites a file of its own in whatever folder it opens. Here that touches nothing shared,
-    and works for a store that is read-only or on a full disk.
+    and works for a store that is read-only or on a full disk. It is closed once nothing refers to it.
     """
 
     def __init__(self, generation: Path) -> None:
         self._folder = TemporaryDirectory(prefix="streamcf-reader-", dir=_IN_MEMORY)
         self._path = Path(self._folder.name)
-        for name in set(os.listdir(generation)) - {_BINDING_FILE, "LOG", "LOCK"}:
+        names = set(os.listdir(generation)) - {_BINDING_FILE, "LOG", "LOCK"}
+        for name in names:
             (self._path / name).symlink_to(generation / name)
+        # The binding closes tables with the GIL held. With these handles, `close` is what frees them.
+        handles = ExitStack()
+        for name in sorted(name for name in names if name.endswith(".sst"))[-_HELD_TABLES:]:
+            with suppress(FileNotFoundError):
+                handles.callback(os.close, os.open(generation / name, os.O_RDONLY))
+        self.close = weakref.finalize(self, _clean_up, handles, self._folder)
 
     def follow(self) -> Rdict:
         """An instance that can catch up with the writer."""
@@ -77,8 +86,10 @@ class Links:
             options.set_wal_recovery_mode(DBRecoveryMode.skip_any_corrupted_record())
         return _open(self._path, options, AccessType.read_only(error_if_log_file_exist=False))
 
-    def close(self) -> None:
-        self._folder.cleanup()
+
+def _clean_up(handles: ExitStack, folder: TemporaryDirectory[str]) -> None:
+    handles.close()
+    folder.cleanup()
 
 
 def _open(path: Path, options: Options, access: AccessType) -> Rdict:

@@ -12,7 +12,7 @@ import msgspec
 from streamcf.config import Config, parse_config
 from streamcf.errors import StoreError
 from streamcf.ranking.record import decode_ranker, summary
-from streamcf.store import inbox
+from streamcf.store import disposal, inbox
 from streamcf.store.folder import Folder
 from streamcf.store.mark import Mark, read_mark
 from streamcf.store.records import Records
@@ -123,7 +123,8 @@ class View(Records):
                 problem = error if isinstance(error, StoreError) else read_error(self.folder.path, error)
             else:
                 if self._mark.read()[0] == epoch and opened.head.commit >= commit:
-                    self.close()
+                    if self._links:
+                        disposal.drop_later(self._links)
                     self.rocks, self.head, self.path, self._links = opened.rocks, opened.head, path, links
                     self.pointer, self._epoch, self._seen = pointer, epoch, seen
                     self._retired, self._opened = retired, time.monotonic()
