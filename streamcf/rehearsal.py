@@ -105,7 +105,8 @@ def _run_shop(models: dict[str, Any], ratings: bool) -> None:
             engine.ingest_batch(LineIds().assign(from_objects([history[-1] | {"user": "late"}])))
             engine.compact()
             warm_up(reader)
-            user, item = history[-1]["user"], history[-1]["item"]
+            kind = "rating" if ratings else "purchase"
+            user, item = next((each["user"], each["item"]) for each in history if each["type"] == kind)
             for model in [*models] * 30:  # a predictor indexes its lists once it has scanned enough of them
                 reader.recommend(user, model=model, explain=True)
             if "activity" in models:

@@ -73,9 +73,7 @@ def _comparable(view: View) -> dict[str, Holding | None]:
 
 
 def _entries(snapshot: Snapshot, name: str, items: Array) -> Entries:
-    if name.endswith(BASKET_LISTS):
-        return snapshot.baskets(name).basket_entries(items)
-    return snapshot.lists(name).entries(items)
+    return (snapshot.baskets(name) if name.endswith(BASKET_LISTS) else snapshot.lists(name)).entries(items)
 
 
 def _compare(

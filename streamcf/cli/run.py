@@ -86,7 +86,7 @@ def run(
             )
             checks.append(server.check)
             click.echo(f"Serving {store} at {server.url}", err=True)
-        engine.start()
+        engine.start(fitting=not (until_caught_up and alone))
         gc.freeze()  # what start-up made is there to stay
         consumer = Consumer(engine, flags)
         member = Member(engine, flags, consumer.progress)
@@ -103,7 +103,7 @@ def run(
             for check in checks:
                 check()
         if until_caught_up and alone and not stopped():
-            engine.wait_for_fit()  # closing would abandon it, and a scheduled run would never get a ranker
+            engine.wait_for_fit()  # once, at the end, or a scheduled run would never get a ranker
     summarize(consumer.progress, "Stopped" if stopped() else "Caught up", as_json, engine.totals)
 
 

@@ -1,19 +1,21 @@
 """The orders in users' histories."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamcf.events import kinds
 from streamcf.events.identity import mix
-from streamcf.kernels.arrays import Array
-from streamcf.kernels.jit import Direct, njit_noalloc, signed
+from streamcf.kernels.arrays import Array, offsets
+from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, signed
 from streamcf.ledger.cells import NEVER, NO_PRODUCTS, products_of
 from streamcf.ledger.links import Histories
 from streamcf.ledger.returns import kept_quantities
+from streamcf.ledger.rows import pick
 
 # Events without a time are stamped a microsecond apart within a call, and a call takes longer than this.
 _TOGETHER = 100
+_FEW_ROWS = 200
 
 
 class Orders(NamedTuple):
@@ -72,6 +74,54 @@ def orders_of(histories: Histories, products: Array = NO_PRODUCTS) -> Orders:
     return Orders(bounds, keys.astype(np.uint32), time[by_time].repeat(np.diff(starts)), mask)
 
 
+def in_changed_orders(before: Histories, after: Histories, whole: Array) -> tuple[Histories, Histories]:
+    """Two states of some histories, less orders that are the same in both. Users under `whole` keep all."""
+    masks = np.ones(len(before.rows), bool), np.ones(len(after.rows), bool)
+    _unmark_same(before.bounds, before.rows, after.bounds, after.rows, whole, *masks)
+    old, new = (
+        each if mask.all() else Histories(offsets(mask)[each.bounds], pick(each.rows, mask), each.erased)
+        for each, mask in zip((before, after), masks, strict=True)
+    )
+    return old, new
+
+
+@njit_inline
+def _name_of(row: Any) -> int:
+    """`order_names` for a purchase that has a time."""
+    return signed(row.reference) if row.reference else signed(row.time)
+
+
+@njit_inline
+def _only_gained(old: Array, new: Array) -> bool:
+    """Whether a history has only gained a few rows, and has none that bears on another order than its own."""
+    plain = len(old) <= len(new) <= len(old) + _FEW_ROWS
+    for index in range(len(new) if plain else 0):
+        row = new[index]
+        plain &= row.kind != kinds.RETURN and (row.timed or row.kind != kinds.PURCHASE)
+        if index < len(old):
+            was = old[index]
+            plain &= (was.kind, was.item, was.reference) == (row.kind, row.item, row.reference)
+            plain &= (was.time, was.lead, was.timed) == (row.time, row.lead, row.timed)
+            plain &= was.value == row.value or row.kind != kinds.PURCHASE
+    return plain
+
+
+@njit_noalloc
+def _unmark_same(
+    old_bounds: Array, old: Array, bounds: Array, new: Array, whole: Array, old_mask: Array, mask: Array
+) -> None:
+    for user in range(len(whole)):
+        had, has = old[old_bounds[user] : old_bounds[user + 1]], new[bounds[user] : bounds[user + 1]]
+        for index in range(len(had) if len(had) and not whole[user] and _only_gained(had, has) else 0):
+            name, joined = _name_of(had[index]), False
+            if index and name == _name_of(had[index - 1]):
+                joined = mask[bounds[user] + index - 1]
+            else:
+                for gained in range(len(had), len(has)):
+                    joined |= _name_of(has[gained]) == name
+            old_mask[old_bounds[user] + index] = mask[bounds[user] + index] = joined
+
+
 @njit_noalloc
 def _survey(rows: Array) -> tuple[int, bool, bool]:
     """How many rows are purchases; whether any is a return; and whether any purchase has no time."""
@@ -101,7 +151,7 @@ def _find_runs(
                 or not (kept[index] if len(kept) else row.value) > 1e-12 * row.value
             ):
                 continue
-            name = names[index] if len(names) else signed(row.reference) if row.reference else row.time
+            name = names[index] if len(names) else _name_of(row)
             if count == 0 or runs[0, count - 1] != user or runs[1, count - 1] != name:
                 runs[0, count], runs[1, count], runs[2, count], runs[3, count] = user, name, NEVER, 0
                 count += 1

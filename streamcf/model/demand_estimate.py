@@ -54,6 +54,7 @@ class DemandEstimate(NamedTuple):
 def summarise_demand(table: Array, now: int) -> DemandSummary:
     sums, totals, products = np.zeros(3), np.zeros(LEVELS), np.zeros((LEVELS, LEVELS))
     _add_up(table, float(now), np.empty(LEVELS), sums, totals, products)
+    products += np.tril(products, -1).T
     (squares, places, users), total = sums.tolist(), float(totals[0])
     if total <= _NO_DEMAND:
         return DemandSummary(float(now))
@@ -149,7 +150,7 @@ def _look_up_all(demand: DemandEstimate, items: Array) -> None:
 
 @njit_noalloc
 def _add_up(table: Array, now: float, levels: Array, sums: Array, totals: Array, products: Array) -> None:
-    """`sums` are those of the columns of squares, places and users."""
+    """`sums` are those of the columns of squares, places and users. It fills the lower half of `products`."""
     for row in table:
         read_levels(row, now, levels)
         # Taking out a strong user can cancel the squares of faint ones, which are at least this much.
@@ -160,7 +161,7 @@ def _add_up(table: Array, now: float, levels: Array, sums: Array, totals: Array,
             level = levels[first]
             if level > 1e-30:
                 totals[first] += level
-                for second in range(LEVELS):
+                for second in range(first + 1):
                     products[first, second] += level * levels[second]
 
 

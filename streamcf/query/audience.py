@@ -18,7 +18,7 @@ _NEIGHBOURS = 15  # from each kind of list
 def related_lists(blend: Blend, item: Array) -> tuple[list[bytes | None], Array]:
     """The stored users of the item and then of its neighbours, and the weight of each neighbour."""
     snapshot, name = blend.snapshot, blend.name
-    near = snapshot.baskets(name + NEAR_LISTS).basket_entries(item)
+    near = snapshot.baskets(name + NEAR_LISTS).entries(item)
     found = [snapshot.lists(name).entries(item), near._replace(weight=near.weight[:, 0].astype(np.float64))]
     if len(near.item) < _NEIGHBOURS:
         found.append(snapshot.lists(name + TEXT_LISTS).entries(item))

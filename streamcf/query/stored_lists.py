@@ -51,9 +51,9 @@ class StoredLists:
         self._records, state = records, records.head.list_files.get(self._name)
         self.changes += self.table.follow(records)
         before = self.pool
-        if (state and state.name) != self._file:
-            self._file = state and state.name
-            self._start_again(state and map_words(records.path, state))
+        if (name := state.name if state else None) != self._file:
+            self._file = name
+            self._start_again(map_words(records.path, state) if state else None)
         elif state and self.pool.mapped and state.words > len(self.pool.words):
             words = map_words(records.path, state)
             self._start_again(None) if words is None else self._expose(words, self.pool.span, True)
@@ -79,8 +79,8 @@ class StoredLists:
             self._fetch(items)
         return self.as_baskets
 
-    def basket_entries(self, items: Array) -> Entries:
-        """Each entry's weight is its two sums."""
+    def entries(self, items: Array) -> Entries:
+        """For basket lists. Each entry's weight is its two sums."""
         span, listed, sums, _ = self.require(items)
         count = span[items, COUNT]
         source_item = np.repeat(np.arange(len(items)), count)

@@ -1,5 +1,6 @@
 """The weights that answer a question: a row for each context and a column for each signal."""
 
+import re
 from functools import cache
 from importlib.resources import files
 
@@ -18,6 +19,9 @@ OWN_ITEMS, NEW_TO_CART = "buy again", "cart without repeats"
 # Bestsellers are in many orders, so the likeliest company for a cart can look unrelated to it, above all
 # once the user's own items are left out. These queries give extra weight to text that is like the cart's.
 _LIKE_THE_CART = {TOGETHER: (TOGETHER, 0.35), NEW_TO_CART: (CART, 0.7)}
+
+# In a shop with too few orders for a fit, an item's ups and downs are chance, and would outvote the cart.
+_STEADY = [not re.fullmatch(r"(demand|sales)/\d+[dhm]", name) for name in SIGNALS]
 
 
 @cache
@@ -42,6 +46,8 @@ def serving_weights(ranker: Ranker | None) -> dict[str, Array]:
         if fitted is None and ranker and question not in ranker.questions:
             fitted = fitted_weights(ranker, NEW_ITEMS)
         weights[question] = prior_weights(question) if fitted is None else fitted
+        if fitted is None and question == CART and not (ranker and question in ranker.questions):
+            weights[question] = weights[question] * _STEADY
     weights[OWN_ITEMS] = weights[NEXT_ORDER]
     if fitted_weights(ranker, NEXT_ORDER) is None:  # other shops' lists and demand say little about a habit
         of_habits = [name.startswith(("base", "repeat/")) for name in SIGNALS]

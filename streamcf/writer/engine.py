@@ -100,13 +100,13 @@ class Engine:
         """
         self._inbox.read()
         self._writer.compact(slow=True)
-        if "fitter" not in self._threads:
+        if "compactor" not in self._threads:
             self._fitter.fit_if_due()
 
     def wait_for_fit(self) -> None:
-        """Finish any fit that is due, for a started engine that is about to close, which would abandon it."""
+        """Make or finish any fit that is due, for a started engine that is about to close."""
         self._writer.compact(slow=True)
-        self._fitter.finish()
+        self._fitter.fit_if_due()
 
     def refresh(self) -> None:
         """What the periodic compactor does: `compact`, less the figures on the slow schedule."""
@@ -120,11 +120,12 @@ class Engine:
         """Numbers for readers' `status`, such as a consumer's lag."""
         self._writer.report(gauges)
 
-    def start(self) -> Self:
-        """Compact periodically, and fit the ranker when that is due, until `close`."""
+    def start(self, fitting: bool = True) -> Self:
+        """Until `close`, compact periodically and, if `fitting`, fit the ranker when that is due."""
         compile_kernels()
         self._spawn("compactor", partial(keep_compacting, self._writer))
-        self._spawn("fitter", self._fitter.keep_fitting)
+        if fitting:
+            self._spawn("fitter", self._fitter.keep_fitting)
         return self
 
     def check(self) -> None:

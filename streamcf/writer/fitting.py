@@ -41,18 +41,12 @@ class Fitter:
         self._writer = writer
         self._stopping = stopping
         self._lock = threading.Lock()
-        self._finishing = False
-
-    def finish(self) -> None:
-        """Abandon any fit in the background, for one that takes all cores."""
-        self._finishing = True
-        self.fit_if_due()
 
     def fit_if_due(self, in_background: bool = False) -> None:
         """A fit in the background takes one core, and the engine's closing abandons it."""
 
         def stopped() -> bool:
-            return in_background and (self._finishing or self._stopping.is_set())
+            return in_background and self._stopping.is_set()
 
         with self._lock:
             live = self._writer.live

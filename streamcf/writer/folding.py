@@ -9,7 +9,7 @@ from streamcf.events import kinds
 from streamcf.kernels.arrays import Array, grown
 from streamcf.ledger.cells import Cells, fold, products_of, uncounted
 from streamcf.ledger.links import Histories
-from streamcf.ledger.orders import Orders, orders_of
+from streamcf.ledger.orders import Orders, in_changed_orders, orders_of
 from streamcf.ledger.rating_scale import RatingScale, RatingTally, declared_scale
 from streamcf.ledger.rows import blank_rows
 from streamcf.model.values import restricted
@@ -34,7 +34,8 @@ class FoldedChange(NamedTuple):
     before: Folded
     after: Folded
     erased_items: Array  # those that the users whom a `forget` has just reached had any event on
-    orders: tuple[Orders, Orders]  # before and after
+    orders: tuple[Orders, Orders]  # before and after; those that stay the same may be left out of both
+    all_orders: Orders | None  # after, if they were asked for
 
 
 def fold_users(histories: Histories, config: EventsConfig, scale: RatingScale, products: Array) -> Folded:
@@ -53,7 +54,12 @@ def fold_users(histories: Histories, config: EventsConfig, scale: RatingScale, p
 
 
 def fold_change(
-    changes: LogChanges, users: Array, config: EventsConfig, scale: RatingScale, products: Array
+    changes: LogChanges,
+    users: Array,
+    config: EventsConfig,
+    scale: RatingScale,
+    products: Array,
+    with_orders: bool,
 ) -> FoldedChange:
     """Fold some users, given by number in the order of their hashes. Several threads may do so at once."""
     hashes, count = changes.users[users], len(users)
@@ -69,9 +75,10 @@ def fold_change(
             before.rows["item"][reached & kinds.IS_INTERACTION[before.rows["kind"]]], products
         )
     old, new = (fold_users(each, config, scale, products) for each in (before, after))
-    return FoldedChange(
-        users, old, new, erased_items, (orders_of(before, products), orders_of(after, products))
-    )
+    was, now = in_changed_orders(before, after, old.excluded != new.excluded)
+    orders = orders_of(was, products), orders_of(now, products)
+    all_orders = None if not with_orders else orders[1] if now is after else orders_of(after, products)
+    return FoldedChange(users, old, new, erased_items, orders, all_orders)
 
 
 class Population:

@@ -29,7 +29,7 @@ from streamcf.writer.folding import FoldedChange, Population, fold_change
 from streamcf.writer.item_users import ItemUsersWriter
 from streamcf.writer.log_reader import LogChanges
 from streamcf.writer.publisher import Publisher
-from streamcf.writer.sales import SalesWriter, changed_lines
+from streamcf.writer.sales import SalesWriter, counted_lines
 from streamcf.writer.user_weights import UserWeights
 
 _UNSORTED_ITEMS = 1_000  # how many new ids a reader may have to sort itself
@@ -217,12 +217,12 @@ class ModelUpdater:
         users = users[changes.users[users].argsort()]
         parts = [users[part] for part in changes.after.parts(changes.users[users])]
         for change, vectors, sequences in self.threads.map(partial(self._fold, work, basis), parts):
-            users, before, after, erased_items, orders = change
+            users, before, after, erased_items, orders, _ = change
             self._population.update(change)
             self._weights.note(users, after.trust)
             tasks = []
             if self._answers_queries:
-                lines = changed_lines(orders[0], before.excluded, orders[1], after.excluded)
+                lines = counted_lines(orders[0], before.excluded), counted_lines(orders[1], after.excluded)
                 tasks.append(partial(self._sales.replace, *lines))
                 tasks.append(
                     partial(self._demand.replace, before.cells, before.trust, after.cells, after.trust)
@@ -236,15 +236,16 @@ class ModelUpdater:
     def _fold(
         self, work: Work, basis: _Basis, users: Array
     ) -> tuple[FoldedChange, list[Vectors], dict[str, Sequences]]:
-        change = fold_change(work.events, users, self._config.events, basis.scale, work.catalogue.products)
+        products, baskets = work.catalogue.products, any(model.basket_lists for model in self.models.values())
+        change = fold_change(work.events, users, self._config.events, basis.scale, products, baskets)
         cells = {"none": change.after.of_any_trust}
         vectors = [
             plain_values(cells.get(model.config.user_weights, change.after.cells), model.config)
             for model in self.models.values()
         ]
-        if not any(model.basket_lists for model in self.models.values()):
+        if change.all_orders is None:
             return change, vectors, {}
-        return change, vectors, sequences_of(change.after.of_any_trust, change.orders[1])
+        return change, vectors, sequences_of(change.after.of_any_trust, change.all_orders)
 
     def _first_basis(self) -> _Basis:
         """A guess from the last run, which saves a second pass if it is right."""

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamcf.events.kinds import SECOND
-from streamcf.kernels.arrays import Array, grown, offsets
-from streamcf.kernels.jit import njit_noalloc
+from streamcf.kernels.arrays import Array, grown
 from streamcf.ledger.orders import Orders
 from streamcf.model.order_rates import OrderRates
 from streamcf.store import sales
@@ -14,29 +13,10 @@ from streamcf.store.changeset import Changeset
 from streamcf.store.database import Database
 
 
-def changed_lines(old: Orders, was_excluded: Array, new: Orders, excluded: Array) -> tuple[Array, Array]:
-    """Some users' old lines and their new ones, from where they differ. Excluded users have none."""
-    same = np.zeros(len(excluded), np.int64)
-    _count_same(old, new, same)
-    same *= was_excluded == excluded
-    return _lines_after(old, same, was_excluded), _lines_after(new, same, excluded)
-
-
-def _lines_after(orders: Orders, skipped: Array, excluded: Array) -> Array:
-    counts = (np.diff(orders.bounds) - skipped) * ~excluded
-    lines = np.arange(counts.sum()) + np.repeat(orders.bounds[:-1] + skipped - offsets(counts)[:-1], counts)
-    return sales.lines_of(orders.time[lines], orders.item[lines])
-
-
-@njit_noalloc
-def _count_same(old: Orders, new: Orders, same: Array) -> None:
-    for user in range(len(same)):
-        before, after = old.bounds[user], new.bounds[user]
-        while before < old.bounds[user + 1] and after < new.bounds[user + 1]:
-            if old.item[before] != new.item[after] or old.time[before] != new.time[after]:
-                break
-            before, after = before + 1, after + 1
-        same[user] = before - old.bounds[user]
+def counted_lines(orders: Orders, excluded: Array) -> Array:
+    """The lines of all but the users under a mask."""
+    counted = np.repeat(~excluded, np.diff(orders.bounds))
+    return sales.lines_of(orders.time[counted], orders.item[counted])
 
 
 class SalesWriter:

@@ -55,7 +55,7 @@ def stored(shop, kind):
     names, items = snapshot.items.names, np.arange(len(snapshot.items), dtype=np.uint32)
     cache = (snapshot.lists if kind == "text" else snapshot.baskets)(f"activity/{kind}")
     found = {name: {} for name in names}
-    for source, other, weight in zip(*cache.basket_entries(items), strict=True):
+    for source, other, weight in zip(*cache.entries(items), strict=True):
         found[names[source]][names[other]] = weight
     return found
 

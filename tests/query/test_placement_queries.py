@@ -9,6 +9,7 @@ import pytest
 
 from streamcf import Engine, Recommender
 from streamcf.errors import InputError
+from streamcf.model.order_rates import rate_of
 from streamcf.store import item_users
 
 import brute
@@ -121,7 +122,11 @@ def test_recently_viewed_is_newest_first_and_each_once(shop):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_bestsellers_equal_a_count_of_the_orders_through_returns_merges_and_erasure(tmp_path, seed):
+def test_bestsellers_equal_a_count_of_the_orders_through_returns_merges_and_erasure(
+    tmp_path, monkeypatch, seed
+):
+    monkeypatch.setattr("streamcf.query.bestsellers._HEAD", 10)
+
     def check(shop, events):
         histories = [each for each in brute.histories(events).values() if brute.trust(each)]
         lines = [line for history in histories for line in brute.order_lines(history)]
@@ -131,6 +136,12 @@ def test_bestsellers_equal_a_count_of_the_orders_through_returns_merges_and_eras
             assert [(each.item, each.score) for each in shop.bestsellers(days, 100)] == brute.ranked(
                 counts
             ), days
+            assert [(each.item, each.score) for each in shop.bestsellers(days, 3)] == brute.ranked(counts)[:3]
+        snapshot, rates = shop._fresh(), Counter()
+        for _, time, item in lines:
+            rates[item] += 2 ** ((time // 1 - now) / (4 * DAY))
+        for item, number in snapshot.items.numbers.items():
+            assert rate_of(snapshot.sales.table[number], now * 1e6, 2) == pytest.approx(rates[item], abs=1e-6)
 
     rng = random.Random(seed)
     events = random_events(rng, 500, users=20, items=25, mix=MIX | {"version": 0})
