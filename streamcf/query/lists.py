@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcf.config.models import ModelConfig
+from streamcf.config.models import TEXT_LISTS, ModelConfig
 from streamcf.kernels.arrays import Array, grown, offsets
 from streamcf.kernels.jit import Direct, njit_inline, njit_noalloc, prefetch, signed
 from streamcf.kernels.ragged import copy_runs
@@ -23,8 +23,9 @@ from streamcf.ranking.inputs import COUNT, SPAN_COLUMNS, START, VALUES
 from streamcf.store import layout, lists
 from streamcf.store.records import Records
 
-# How many weighed entries are kept, unless one query needs more. A prediction reads thousands of lists.
-_ROOM, _ROOM_TO_PREDICT = 2**20, 2**24
+# How many weighed entries are kept, unless one query needs more. A blend reads few of the model's own
+# lists, and weighs them again as needed. Other scorers read hundreds or thousands for each answer.
+_ROOM_OF_A_BLEND, _ROOM = 2**20, 2**24
 
 _AHEAD = 4  # lists
 
@@ -61,7 +62,7 @@ class ListCache:
         self.work, self._column_factor = workspace(0), np.zeros(0)
         self._spans, self._counted_for = np.zeros((0, SPAN_COLUMNS), np.int64), np.zeros(0, np.int64)
         self._counts, self._used = np.zeros(0, bool), np.zeros(1, np.int64)
-        self._make_room(_ROOM if model.score in ("blend", "sum") else _ROOM_TO_PREDICT)
+        self._make_room(_ROOM_OF_A_BLEND if model.score == "blend" or name.endswith(TEXT_LISTS) else _ROOM)
 
     def follow(self, records: Records, ranks: Array) -> None:
         state = records.head.models.get(self._name) or layout.ModelState(1.0, PRECISION, LEAST_WEIGHT, 0, {})
