@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+from streamcf.kernels import precompile
+
 from streams import run
 
 A_SHOP = """
@@ -42,3 +44,13 @@ def test_help_does_not_wait_for_the_kernels(monkeypatch):
     monkeypatch.setattr("streamcf.kernels.precompile.compile_kernels", lambda: sys.exit("compiling"))
     run("import", "--help")
     assert "compiling" in run("compact", "--store", "unused", code=1)
+
+
+def test_commands_go_on_if_compiling_ahead_fails(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(precompile, "_fingerprint", lambda: "of other code")
+    monkeypatch.setattr(precompile, "STAGES", (("no_such_part",),))
+    monkeypatch.setattr(precompile, "compile_kernels", precompile.compile_kernels.__wrapped__)
+    (tmp_path / "orders.csv").write_text("user,item\nann,tea\n")
+    assert "1 new event" in run("import", tmp_path / "orders.csv", "--store", tmp_path / "store")
+    assert "were not compiled" in run("compile", code=1)
+    assert "no_such_part" in caplog.text

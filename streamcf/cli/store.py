@@ -158,6 +158,6 @@ def compile_() -> None:
 
     if not compile_kernels():
         raise click.ClickException(
-            "the compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a writable folder"
+            "the kernels were not compiled; they need a folder with room, such as $NUMBA_CACHE_DIR"
         )
     click.echo("The kernels are compiled")

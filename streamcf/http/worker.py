@@ -1,5 +1,6 @@
 """One serving process."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -22,6 +23,7 @@ GRACE_SECONDS = 5  # how long a stopping worker waits for requests in flight
 # A query waits this long for the GIL, several times over, while a search or a post runs in a thread.
 # With Python's 5 ms it takes twenty times as long then.
 _SWITCH_SECONDS = 0.0002
+_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 class WorkerSettings(NamedTuple):
@@ -64,6 +66,9 @@ def _serve(settings: WorkerSettings, parent: Connection) -> None:
             warm_up(shop)
         app = create_app(shop, slow_shop, intake, settings.http, settings.keys)
         options = uvicorn_config(app, settings.http, timeout_graceful_shutdown=GRACE_SECONDS)
+        # A full collection walks every item's id and every cached user, which stalls a large store's queries.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         sys.setswitchinterval(_SWITCH_SECONDS)
         parent.send("")
         uvicorn.Server(options).run([settings.listener])

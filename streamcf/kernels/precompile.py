@@ -4,6 +4,7 @@ Numba compiles a kernel for the types that it is called with, one kernel at a ti
 several processes each rehearse a part of the product, and leave the machine code in Numba's cache.
 """
 
+import logging
 import os
 import subprocess
 import sys
@@ -16,7 +17,6 @@ from filelock import FileLock
 from llvmlite import binding
 from xxhash import xxh3_64_hexdigest
 
-from streamcf.errors import StreamcfError
 from streamcf.kernels.jit import kernel
 from streamcf.kernels.threads import usable_cores
 
@@ -24,6 +24,8 @@ from streamcf.kernels.threads import usable_cores
 # come first.
 STAGES = (("exact_sums", "ranking", "events", "rounded_sums", "basket_lists"), ("learned_weights", "shop"))
 _PACKAGE = Path(__file__).parents[1]
+
+_log = logging.getLogger(__name__)
 
 
 @kernel
@@ -33,16 +35,23 @@ def _probe() -> None:
 
 @cache
 def compile_kernels() -> bool:
-    """Returns at once if that was done for this code and processor, and False if no cache can be written."""
+    """Returns at once if that was done for this code and processor.
+
+    If it cannot be done, it returns False, and each kernel is compiled when it is first needed.
+    """
     folder = _probe.stats.cache_path  # type: ignore[attr-defined]
     if folder is None:
         return False
     done = Path(folder, f"compiled-{_fingerprint()}.nbi")  # named like a part of the cache, to go with it
-    if not done.exists():
-        with FileLock(Path(folder, "compiling.lock")):
-            if not done.exists():
-                _rehearse()
-                done.touch()
+    try:
+        if not done.exists():
+            with FileLock(Path(folder, "compiling.lock")):
+                if not done.exists():
+                    _rehearse()
+                    done.touch()
+    except OSError as error:
+        _log.warning("Could not compile the kernels ahead of time: %s", error)
+        return False
     return True
 
 
@@ -56,21 +65,21 @@ def _fingerprint() -> str:
 def _rehearse() -> None:
     from tqdm import tqdm
 
-    title = "Compiling kernels, once after an install"
-    with (
-        tqdm(
-            desc=title, total=sum(map(len, STAGES)), bar_format="{desc}: {bar} {n}/{total} {elapsed}"
-        ) as progress,
-        ThreadPoolExecutor(usable_cores()) as pool,
-    ):
-        for stage in STAGES:
-            for ended in as_completed([pool.submit(_run, part) for part in stage]):
-                ended.result()
-                progress.update()
+    title, layout = "Compiling kernels, once after an install", "{desc}: {bar} {n}/{total} {elapsed}"
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        with tqdm(desc=title, total=sum(map(len, STAGES)), bar_format=layout) as progress:
+            for stage in STAGES:
+                for ended in as_completed([pool.submit(_run, part) for part in stage]):
+                    ended.result()
+                    progress.update()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _run(part: str) -> None:
-    script = f"import sys; sys.path[:] = {sys.path!r}; from streamcf import rehearsal; rehearsal.{part}()"
+    paths = list(map(str, sys.path))
+    script = f"import sys; sys.path[:] = {paths!r}; from streamcf import rehearsal; rehearsal.{part}()"
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     if ended.returncode:
-        raise StreamcfError(f"cannot compile the kernels: {ended.stderr.strip() or ended.returncode}")
+        raise ChildProcessError(ended.stderr.strip().rpartition("\n")[2] or f"exit code {ended.returncode}")

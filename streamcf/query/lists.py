@@ -25,7 +25,7 @@ from streamcf.store.records import Records
 
 # How many weighed entries are kept, unless one query needs more. A blend reads few of the model's own
 # lists, and weighs them again as needed. Other scorers read hundreds or thousands for each answer.
-_ROOM_OF_A_BLEND, _ROOM = 2**20, 2**24
+_ROOM_OF_A_BLEND, _ROOM = 2**21, 2**24
 
 _AHEAD = 4  # lists
 

@@ -51,12 +51,10 @@ class StoredLists:
         self._records, state = records, records.head.list_files.get(self._name)
         self.changes += self.table.follow(records)
         before = self.pool
-        if (name := state.name if state else None) != self._file:
+        name, outgrown = (state.name, state.words > len(before.words)) if state else (None, False)
+        if name != self._file or (before.mapped and outgrown):
             self._file = name
             self._start_again(map_words(records.path, state) if state else None)
-        elif state and self.pool.mapped and state.words > len(self.pool.words):
-            words = map_words(records.path, state)
-            self._start_again(None) if words is None else self._expose(words, self.pool.span, True)
         elif self.pool.table is not self.table.values:
             self._expose(self.pool.words, self.pool.span, self.pool.mapped)
         if before.mapped and before is not self.pool:

@@ -89,7 +89,7 @@ class _Appender:
         path = self._generation / _FOLDER / self.name
         with writing(self._generation.parent.parent):
             path.parent.mkdir(exist_ok=True)
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o660), "wb") as file:
                 yield file
 
 

@@ -64,16 +64,15 @@ class Links:
 
     def __init__(self, generation: Path) -> None:
         self._folder = TemporaryDirectory(prefix="streamcf-reader-", dir=_IN_MEMORY)
-        self._path = Path(self._folder.name)
+        self._path, handles = Path(self._folder.name), ExitStack()
+        self.close = weakref.finalize(self, _clean_up, handles, self._folder)
         names = set(os.listdir(generation)) - {_BINDING_FILE, "LOG", "LOCK"}
         for name in names:
             (self._path / name).symlink_to(generation / name)
         # The binding closes tables with the GIL held. With these handles, `close` is what frees them.
-        handles = ExitStack()
         for name in sorted(name for name in names if name.endswith(".sst"))[-_HELD_TABLES:]:
             with suppress(FileNotFoundError):
                 handles.callback(os.close, os.open(generation / name, os.O_RDONLY))
-        self.close = weakref.finalize(self, _clean_up, handles, self._folder)
 
     def follow(self) -> Rdict:
         """An instance that can catch up with the writer."""

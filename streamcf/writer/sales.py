@@ -59,7 +59,10 @@ class SalesWriter:
             hours |= {hour: (lines, lines[:0]) for hour, lines in _by_hour(added)}
         hours |= {hour: (hours.get(hour, (lines[:0],))[0], lines) for hour, lines in _by_hour(removed)}
         rewritten = [hour for hour, change in hours.items() if self._stage_hour(batch, hour, *change)]
-        if rewritten and (self._afresh or min(rewritten) <= sales.hour_of(now) - sales.OPEN_HOURS):
+        # A clock that goes back opens hours again which readers have taken as over.
+        went_back = now < self._database.head.overview.now
+        over = sales.hour_of(now) - sales.OPEN_HOURS
+        if went_back or (rewritten and (self._afresh or min(rewritten) <= over)):
             batch.put(sales.REVISION, str(self._database.head.compactions).encode())
         self._changed = (
             np.arange(items) if self._afresh else np.unique(sales.items_of(np.append(added, removed)))

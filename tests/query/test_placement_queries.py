@@ -154,6 +154,20 @@ def test_bestsellers_equal_a_count_of_the_orders_through_returns_merges_and_eras
             check(shop, events[:end])
 
 
+def test_a_period_loses_the_orders_of_the_erased_user_who_had_set_the_clock(tmp_path):
+    events = [event for user in range(200) for event in bought(f"u{user}", "a", time=START)]
+    events += bought("v", "b", time=START + 3 * 3600)
+    events.append({"type": "view", "user": "v", "item": "b", "time": START + 9 * 3600})
+    with Engine(tmp_path) as engine, Recommender(tmp_path) as shop:
+        engine.ingest(events)
+        engine.refresh()
+        assert items_of(shop.bestsellers(7)) == ["a", "b"]
+        for event in ({"type": "forget", "user": "v"}, *bought("w", "a", time=START + 10 * 3600)):
+            engine.ingest([event])
+            engine.refresh()
+        assert items_of(shop.bestsellers(7)) == ["a"]
+
+
 def test_the_audience_is_related_users_who_lack_the_item_and_are_no_guests(shop):
     customers = shop.audience("teapot", 100)
     assert {each.user for each in customers} == {f"t{user}" for user in range(6, 12)}

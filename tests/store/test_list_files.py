@@ -133,3 +133,19 @@ def test_a_reader_that_keeps_up_with_a_table_never_reads_it_whole_again(tmp_path
                 )
                 snapshots.add(view.head.journals[followed.name].first)
     assert len(snapshots) > 2
+
+
+def test_a_file_that_is_deleted_under_a_writer_changes_no_list(tmp_path):
+    rng = random.Random(4)
+    events = purchases(rng, 300) + bought("apart", "x", time=START, id="line")
+    events += bought("apart", "y", time=START, id="other line")
+    with Engine(tmp_path, COSINE) as engine, Recommender(tmp_path) as shop:
+        engine.ingest(events)
+        engine.refresh()
+        assert_exact(shop, events)
+        files_of(tmp_path)[0].unlink()
+        for _ in range(8):
+            events += (batch := purchases(rng, 4))
+            engine.ingest(batch)
+            engine.refresh()
+            assert_exact(shop, events)
