@@ -63,7 +63,7 @@ class Fitter:
                     raise
 
     def keep_fitting(self, stopping: threading.Event) -> None:
-        """A failure leaves the old weights live, which is no reason to stop the writer."""
+        """A failed fit leaves the old weights live, so only a failure of the store stops the writer."""
         rest, stored = 0.0, self._writer.live.database.head.events_stored
         while not stopping.wait(_LOOK_PERIOD + rest):
             began, before, stored = time.monotonic(), stored, self._writer.live.database.head.events_stored
@@ -73,6 +73,8 @@ class Fitter:
             try:
                 self.fit_if_due(in_background=True)
                 rest = _REST * (time.monotonic() - began)
+            except StoreError:
+                raise
             except Exception:
                 _log.exception("Could not fit the ranker; trying again in an hour")
                 rest = 3_600.0

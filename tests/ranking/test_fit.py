@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from streamcf import Engine, Recommender
+from streamcf import Engine, Recommender, StoreError
 from streamcf.admin.backup import backup
 from streamcf.admin.rebuild import Rebuild
 from streamcf.config import Config
@@ -130,6 +130,21 @@ def test_a_started_engine_can_wait_for_its_fit(tmp_path):
         engine.ingest(sequels())
         engine.wait_for_fit()
         assert fits(shop)[NEW_ITEMS]["fitted_at"]
+
+
+def test_a_full_disk_under_a_background_fit_stops_the_writer_without_a_traceback(
+    tmp_path, monkeypatch, caplog
+):
+    def full_disk(*_):
+        raise StoreError("the disk is full")
+
+    monkeypatch.setattr("streamcf.writer.fitting._fit", full_disk)
+    engine = Engine(tmp_path).start()
+    engine.ingest(sequels())
+    assert engine._stopping.wait(60)
+    with pytest.raises(StoreError, match="the disk is full"):
+        engine.close()
+    assert not any(record.exc_info for record in caplog.records)
 
 
 def test_the_same_events_in_another_order_give_the_same_weights(fitted, tmp_path):
