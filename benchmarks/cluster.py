@@ -23,16 +23,15 @@ from functools import partial
 from pathlib import Path
 
 import httpx
-import numpy as np
 import tomli_w
 
 from benchmarks.trials import contents, differing, slices
 from streamcf import Engine, Recommender
 from streamcf.config.kafka import KafkaConfig
 from streamcf.errors import StoreError
-from streamcf.http.queries import warm_up
 from streamcf.kafka.positions import summed_offsets
 from streamcf.kafka.producer import EventProducer
+from streamcf.kernels.precompile import compile_kernels
 from streamcf.store.view import View
 from tests.local_kafka import LocalKafka, free_ports
 
@@ -237,22 +236,12 @@ def disturb(cluster: Cluster, send, parts: list, seed: int, broker_kills: int) -
     return waits
 
 
-def compile_kernels(store: Path, events) -> None:
-    """Once, rather than in every process at the same time."""
-    with Engine(store) as engine:
-        for rows in np.split(np.arange(len(events)), [len(events) - 2]):
-            engine.ingest_batch(events.take(rows))
-            engine.compact()
-    with Recommender(store) as shop:
-        warm_up(shop)
-
-
 def try_cluster(brokers: LocalKafka, path: Path, seed: int, folder: Path, broker_kills: int = 3) -> dict:
     with ExitStack() as stack:
         cluster = stack.enter_context(closing(Cluster(folder, brokers)))
         producer = stack.enter_context(EventProducer(KafkaConfig(timeout=20), brokers.address, cluster.topic))
         parts, builders = slices(path, 64), ["builder-1", "builder-2", "builder-3"]
-        compile_kernels(folder / "warm", parts[0])
+        compile_kernels()
         for name in (*builders, "replica-1", "replica-2"):
             cluster.start(name, name.partition("-")[0])
         producer.send(parts[0])

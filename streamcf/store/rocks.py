@@ -70,9 +70,14 @@ class Links:
         for name in names:
             (self._path / name).symlink_to(generation / name)
         # The binding closes tables with the GIL held. With these handles, `close` is what frees them.
-        for name in sorted(name for name in names if name.endswith(".sst"))[-_HELD_TABLES:]:
+        self._tables = sorted(generation / name for name in names if name.endswith(".sst"))
+        for table in self._tables[-_HELD_TABLES:]:
             with suppress(FileNotFoundError):
-                handles.callback(os.close, os.open(generation / name, os.O_RDONLY))
+                handles.callback(os.close, os.open(table, os.O_RDONLY))
+
+    def whole(self) -> bool:
+        """Whether no table has been merged away. An instance opens without a word if it misses one."""
+        return all(table.exists() for table in self._tables)
 
     def follow(self) -> Rdict:
         """An instance that can catch up with the writer."""

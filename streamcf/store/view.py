@@ -116,13 +116,15 @@ class View(Records):
             epoch, commit = self._mark.read()
             pointer = self.folder.pointer()
             path = self.folder.generations / pointer.generation
+            whole = True
             try:
                 links = Links(path)
                 opened = self._records_in(links, path)
             except Exception as error:
                 problem = error if isinstance(error, StoreError) else read_error(self.folder.path, error)
             else:
-                if self._mark.read()[0] == epoch and opened.head.commit >= commit:
+                whole = links.whole()
+                if whole and self._mark.read()[0] == epoch and opened.head.commit >= commit:
                     if self._links:
                         disposal.drop_later(self._links)
                     self.rocks, self.head, self.path, self._links = opened.rocks, opened.head, path, links
@@ -133,7 +135,7 @@ class View(Records):
                 problem = damage_error(
                     self.folder.path, f"its last {lost:,} acknowledged writes cannot be read"
                 )
-            if self._mark.memory[:] != seen:
+            if self._mark.memory[:] != seen or not whole:
                 moved = time.monotonic()
                 problem = StoreError(f"cannot open the store at {self.folder.path}: it keeps changing")
             if attempt >= _LEAST_ATTEMPTS and time.monotonic() > min(began + _PATIENCE, moved + _CERTAINTY):

@@ -10,6 +10,7 @@ from streamcf import Engine, Recommender
 from streamcf.admin.backup import backup
 from streamcf.store import database
 from streamcf.store.changeset import Changeset
+from streamcf.store.rocks import Links
 
 from streams import START, bought
 
@@ -96,6 +97,25 @@ def test_a_reader_in_another_process_sees_only_whole_commits_in_order(tmp_path):
     assert max(abs(count - round(count)) for count in rounds) < 1e-6
     assert [round(count) for count in rounds] == sorted(round(count) for count in rounds)
     assert len({round(count) for count in rounds}) > 3
+
+
+def test_a_reader_opens_again_if_tables_are_merged_under_it(tmp_path, monkeypatch):
+    follow = Links.follow
+
+    def follow_after_a_merge(links):
+        monkeypatch.setattr(Links, "follow", follow)
+        engine._writer.live.database.scrub()
+        return follow(links)
+
+    with Engine(tmp_path, SUM) as engine:
+        for user in ("ann", "bob"):
+            engine.ingest(bought(user, "a", "b"))
+            engine.compact()
+            engine._writer.live.database.flush()
+        engine.ingest(bought("cy", "a"))  # so that the newest head is in the log, which stays
+        monkeypatch.setattr(Links, "follow", follow_after_a_merge)
+        with Recommender(tmp_path) as shop:
+            assert len(shop.history("ann")) == 2 and shop.neighbors("a")
 
 
 def test_histories_arrive_with_each_batch_and_lists_with_each_compaction(tmp_path):
