@@ -96,7 +96,7 @@ class Cluster:
             try:
                 if condition():
                     return round(time.monotonic() - began, 1)
-            except (StoreError, httpx.TransportError):  # not there yet
+            except StoreError, httpx.TransportError:  # not there yet
                 pass
             for name, process in self.processes.items():
                 if process.poll() is not None:

@@ -147,7 +147,7 @@ def accuracy() -> list[dict]:
             with Engine(store, {"models": {"m": keys}}) as engine:
                 engine.ingest(known)
             with Recommender(store) as shop:
-                results = list(map(shop.predict, held.user, held.item))
+                results = list(map(shop.predict, held.user, held.item, strict=True))
         pairs = zip(results, held.value, strict=True)
         chances = [
             result.probabilities[rating] if result.probabilities else np.nan for result, rating in pairs

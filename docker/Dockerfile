@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t streamcf .
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 RUN useradd --uid 10001 --create-home streamcf \
     && install -d -o streamcf /data /var/cache/streamcf

@@ -38,7 +38,7 @@ x-replica: &replica
 
 services:
   kafka:
-    image: apache/kafka:4.0.0
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
@@ -62,7 +62,7 @@ services:
       start_period: 1m
 
   topics:
-    image: apache/kafka:4.0.0
+    image: apache/kafka:4.4.0
     command: >-
       /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092
       --create --if-not-exists --topic events --partitions 4

@@ -64,7 +64,7 @@ def write_rows(path: Path, schema: pa.Schema, rows: Iterator[Row]) -> int:
     try:
         with open(partial, "wb") as file, writers[suffix](file, schema) as writer:
             while chunk := list(islice(rows, _ROWS_AT_ONCE)):
-                columns = list(map(pa.array, zip(*chunk, strict=True), schema.types))
+                columns = list(map(pa.array, zip(*chunk, strict=True), schema.types, strict=True))
                 if suffix == ".csv":
                     columns = list(map(_kept_as_text, columns))
                 writer.write_table(pa.table(columns, schema=schema))

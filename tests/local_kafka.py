@@ -1,4 +1,4 @@
-"""Apache Kafka on loopback, without Docker. It needs Java 17 or later, and Maven to fetch it once.
+"""Apache Kafka on loopback, without Docker. It needs Java 25, and Maven 3.10 to fetch it once.
 
     python -m tests.local_kafka COMMAND...
 
@@ -69,7 +69,7 @@ def fetch_jars():
         if JARS.exists():
             return
         if not (shutil.which("java") and shutil.which("mvn")):
-            raise SystemExit("Apache Kafka needs `java` (17 or later) and `mvn`; install a JDK and Maven")
+            raise SystemExit("Apache Kafka needs `java` and `mvn`; install JDK 25 and Maven 3.10")
         partial = JARS.with_suffix(".partial")
         command = ["mvn", "--batch-mode", "--quiet", "--strict-checksums", "--file", POM]
         subprocess.run([*command, "dependency:copy-dependencies", f"-DoutputDirectory={partial}"], check=True)

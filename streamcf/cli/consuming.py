@@ -35,7 +35,7 @@ def logged() -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def shown(steps: Iterator["Progress"]) -> Generator["Progress", None, None]:
+def shown(steps: Iterator[Progress]) -> Generator[Progress]:
     """Pass the steps on, with a progress bar until the backlog is read."""
     from tqdm import tqdm
 
@@ -50,7 +50,7 @@ def shown(steps: Iterator["Progress"]) -> Generator["Progress", None, None]:
             yield progress
 
 
-def summarize(progress: "Progress", outcome: str, as_json: bool, totals: "Totals | None" = None) -> None:
+def summarize(progress: Progress, outcome: str, as_json: bool, totals: Totals | None = None) -> None:
     """Print the counts, and fail if nothing but rejections came of the work.
 
     `totals` are the writer's, which also count the events that did not come through Kafka.

@@ -75,7 +75,7 @@ def demo(
                 server.check()
 
 
-def _show(number: int, step: "Step", through_kafka: bool) -> None:
+def _show(number: int, step: Step, through_kafka: bool) -> None:
     click.secho(f"\n{number}. {step.happened}.", bold=True)
     events = f"{step.events:,} event{'s' * (step.events != 1)}"
     stored = "sent through Kafka, stored" if through_kafka else "stored"

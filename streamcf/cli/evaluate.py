@@ -125,7 +125,7 @@ def tune(
         click.echo(printable(f"{cut_short}Check the result with `streamcf evaluate --config {output}`."))
 
 
-def _method(options: dict[str, Any], freshness: bool) -> "Method":
+def _method(options: dict[str, Any], freshness: bool) -> Method:
     """Takes its options out, leaving those for reading files."""
     from streamcf.evaluation import Method
 
@@ -139,7 +139,7 @@ def _method(options: dict[str, Any], freshness: bool) -> "Method":
 
 def _load(
     files: Sequence[Path], store: Path, config: Path | None, as_json: bool, reading: dict[str, Any]
-) -> tuple["EventLog", dict[str, Any]]:
+) -> tuple[EventLog, dict[str, Any]]:
     """The events, and the configuration's sections: a store's own, under those of --config."""
     import msgspec
 
@@ -163,7 +163,7 @@ def _load(
         return EventLog.in_time_order(stored_events(shop)), sections
 
 
-def _print_trial(trial: "Trial") -> None:
+def _print_trial(trial: Trial) -> None:
     change = ", ".join(f"{key} = {value}" for key, value in trial.change.items()) or "as configured"
     verdict = "  kept" if trial.kept and trial.change else ""
     click.echo(f"{trial.model:<12} {change:<26} {trial.metric.upper()} {trial.value:.4f}{verdict}")

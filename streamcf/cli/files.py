@@ -115,7 +115,7 @@ def import_files(
 @contextmanager
 def _destination(
     store: Path, sections: dict[str, Any], files: Sequence[Path], replace: bool
-) -> Iterator[Callable[["Batch"], object]]:
+) -> Iterator[Callable[[Batch], object]]:
     if replace:
         from streamcf.admin.undo import replacing
 
@@ -134,7 +134,7 @@ def catalogue_share(counts: dict[str, int]) -> str:
     return f"The catalogue knows {known:,} of {ordered:,} ordered items ({100 * known // ordered}%)"
 
 
-def _preview(files: Sequence["EventFile"], as_json: bool) -> None:
+def _preview(files: Sequence[EventFile], as_json: bool) -> None:
     """Read the files to their end, and show the first events of each type."""
     import numpy as np
 
@@ -142,7 +142,7 @@ def _preview(files: Sequence["EventFile"], as_json: bool) -> None:
 
     shown: dict[int, list[dict[str, Any]]] = {}
 
-    def keep(batch: "Batch") -> None:
+    def keep(batch: Batch) -> None:
         for kind in np.unique(batch.kind).tolist():
             events = shown.setdefault(kind, [])
             events += to_objects(batch.take(np.flatnonzero(batch.kind == kind)[: _PREVIEWED - len(events)]))
@@ -188,7 +188,7 @@ def produce(
     _conclude(reports, {"topic": topic}, f"{sent:,} events sent to {topic}", as_json)
 
 
-def open_files(paths: Sequence[Path], settings: "Config", reading: dict[str, Any]) -> list["EventFile"]:
+def open_files(paths: Sequence[Path], settings: Config, reading: dict[str, Any]) -> list[EventFile]:
     """Every file, so that one that cannot be used stops the command before anything is written."""
     from streamcf.config.definitions import installed_mapping
     from streamcf.files import EventFile, ReadOptions
@@ -205,9 +205,7 @@ def open_files(paths: Sequence[Path], settings: "Config", reading: dict[str, Any
     return files
 
 
-def feed(
-    files: Sequence["EventFile"], send: Callable[["Batch"], object], as_json: bool
-) -> list["FileReport"]:
+def feed(files: Sequence[EventFile], send: Callable[[Batch], object], as_json: bool) -> list[FileReport]:
     from tqdm import tqdm
 
     from streamcf.files.report import FileReport
@@ -230,7 +228,7 @@ def feed(
     return reports
 
 
-def _print_mapping(mapping: "FileMapping") -> None:
+def _print_mapping(mapping: FileMapping) -> None:
     shape = ", ".join(filter(None, [mapping.profile, mapping.format, mapping.encoding]))
     click.echo(printable(f"{mapping.file}: {shape}"))
     width = max(map(len, ["type", *mapping.columns]))
@@ -243,14 +241,14 @@ def _print_mapping(mapping: "FileMapping") -> None:
         click.echo(printable(f"  {note}"))
 
 
-def _print_counts(report: "FileReport") -> None:
+def _print_counts(report: FileReport) -> None:
     types = ", ".join(f"{count:,} {name}" for name, count in report.events.items())
     click.echo(f"  read {types or 'no'} events; skipped {report.skipped_count:,} lines")
     for skipped in sorted(report.skipped.values(), key=lambda each: -each.count):
         click.echo(printable(f"  {skipped.count:>9,}  {skipped.cause} (first at line {skipped.first_line})"))
 
 
-def _conclude(reports: Sequence["FileReport"], totals: dict[str, Any], outcome: str, as_json: bool) -> None:
+def _conclude(reports: Sequence[FileReport], totals: dict[str, Any], outcome: str, as_json: bool) -> None:
     if as_json:
         files = [
             asdict(report.mapping) | {"events": report.events, "skipped": list(report.skipped.values())}

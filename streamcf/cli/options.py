@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -11,7 +11,6 @@ import msgspec
 if TYPE_CHECKING:
     from streamcf.config import Config
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 store_option = click.option(
     "--store",
@@ -29,7 +28,7 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together[F: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[F], F]:
     """Several options as one decorator."""
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
@@ -47,7 +46,7 @@ class ListingCommand(click.Command):
         return super().parse_args(ctx, spelled)
 
 
-def over_remembered(store: Path, sections: dict[str, Any]) -> "Config":
+def over_remembered(store: Path, sections: dict[str, Any]) -> Config:
     from streamcf.config import parse_config
     from streamcf.store.view import remembered_sections
 

@@ -49,7 +49,7 @@ def results(store: Path, as_json: bool) -> None:
                 click.echo(f"    {line}")
 
 
-def _lines(arm: "ArmResult") -> list[str]:
+def _lines(arm: ArmResult) -> list[str]:
     return [
         f"{arm.users:,} users, {arm.impressions:,} impressions, {arm.clicks:,} clicks",
         f"clicked items: {arm.orders:,} orders, revenue {arm.revenue:,.2f}",
@@ -60,7 +60,7 @@ def _lines(arm: "ArmResult") -> list[str]:
     ]
 
 
-def _interval(measure: str, estimate: "Estimate | None", style: str) -> str:
+def _interval(measure: str, estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return ""
     return (

@@ -251,13 +251,13 @@ def rejected(store: Path, as_json: bool, n: int) -> None:
             click.echo(f"    {printable(each.payload)}")
 
 
-def open_reader(store: Path) -> "Recommender":
+def open_reader(store: Path) -> Recommender:
     from streamcf.query import Recommender  # loads Numba, which `status` does without
 
     return Recommender(store)
 
 
-def show_results(shop: "Recommender", results: "list[Result]", as_json: bool) -> None:
+def show_results(shop: Recommender, results: list[Result], as_json: bool) -> None:
     if as_json:
         return print_json(results)
 

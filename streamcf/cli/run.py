@@ -118,14 +118,14 @@ def _with_cluster(store: Path, config: Path | None, **flags: str | None) -> dict
     return sections | {"cluster": (remembered_sections(store) | sections).get("cluster", {}) | given}
 
 
-def _idle(stopped: Callable[[], bool]) -> Generator[None, None, None]:
+def _idle(stopped: Callable[[], bool]) -> Generator[None]:
     while not stopped():
         time.sleep(0.1)
         yield
 
 
 @contextmanager
-def _reporting(progress: "Progress", engine: "Engine") -> Iterator[None]:
+def _reporting(progress: Progress, engine: Engine) -> Iterator[None]:
     """Show the lag to the store's readers. A thread does it, since the consumer may be waiting for Kafka."""
     stopping = threading.Event()
 

@@ -74,7 +74,7 @@ class Member:
                 try:
                     with ExitStack() as opened:
                         self._session(self._engine.shards(), opened)
-                except (Changed, PositionLost, Superseded):
+                except Changed, PositionLost, Superseded:
                     pass  # the next session finds out what happened
                 except Unreachable as error:
                     # If the event consumer is not connected either, it has said so.

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, field
@@ -30,7 +30,7 @@ from streamcf.config.section import Duration, Section, seconds
 from streamcf.errors import ConfigError
 from streamcf.extras import require_extra
 
-ConfigSource: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | None"
+type ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
 class Weights(Section, frozen=True):

@@ -27,7 +27,7 @@ class EventLog:
         self.interactions = np.flatnonzero(kinds.IS_INTERACTION[events.kind])
 
     @classmethod
-    def in_time_order(cls, batches: Iterable[Batch]) -> "EventLog":
+    def in_time_order(cls, batches: Iterable[Batch]) -> EventLog:
         parts = [filed_by_customer(batch) for batch in batches if len(batch)]
         if not any(kinds.IS_INTERACTION[part.kind].any() for part in parts):
             raise InputError("there are no ratings, purchases, carts or views to evaluate on")
@@ -42,14 +42,14 @@ class EventLog:
     def __len__(self) -> int:
         return len(self.events)
 
-    def shuffled(self, seed: int) -> "EventLog":
+    def shuffled(self, seed: int) -> EventLog:
         """The interactions in random order, all those of one user with one item together, after the rest."""
         _, pair = np.unique(self.pairs, return_inverse=True)
         place = np.random.default_rng(seed).permutation(pair.max() + 1)[pair]
         place[~kinds.IS_INTERACTION[self.events.kind]] = -1
         return EventLog(self.events.take(np.argsort(place, kind="stable")))
 
-    def head(self, rows: int) -> "EventLog":
+    def head(self, rows: int) -> EventLog:
         return EventLog(self.events.take(np.arange(rows)))
 
     @property

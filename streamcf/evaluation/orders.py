@@ -79,7 +79,8 @@ class OrderExam:
         if case.given is not None:
             score[case.given] = -1.0
         top = np.argpartition(-score, min(n, len(score) - 1))[:n]
-        return top[np.argsort(-score[top])]
+        best: Array = top[np.argsort(-score[top])]
+        return best
 
     def _own(self, user: int, half_life: float) -> Array:
         orders = self._by_user[[user]].indices

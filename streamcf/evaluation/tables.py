@@ -65,7 +65,7 @@ def as_text(evaluation: Evaluation) -> str:
     lines = [summary(evaluation)]
     for title, rows in tables(evaluation):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+        lines += ["", title, *("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)]
     return "\n".join(lines)
 
 

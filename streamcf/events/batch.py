@@ -29,10 +29,10 @@ class Ids(NamedTuple):
     names: list[str]
 
     @classmethod
-    def of(cls, names: list[str]) -> "Ids":
+    def of(cls, names: list[str]) -> Ids:
         return cls(np.arange(len(names), dtype=np.int32), names)
 
-    def take(self, rows: Array) -> "Ids":
+    def take(self, rows: Array) -> Ids:
         """The given rows, keeping only the names they use."""
         codes = self.codes[rows]
         used = np.zeros(len(self.names), bool)
@@ -65,7 +65,7 @@ class Batch:
     details: dict[int, dict[str, Any]]  # by row, the fields of `schema.DETAILS`
     rejected: list[Rejection] = field(default_factory=list)
     streams: Ids | None = None  # for Kafka records, the log that `offset` counts in
-    columns: dict[str, "Ids | Array"] = field(default_factory=dict)  # of `schema.COLUMNS`; "" or NaN for none
+    columns: dict[str, Ids | Array] = field(default_factory=dict)  # of `schema.COLUMNS`; "" or NaN for none
     lead: Array | None = None  # int64: how far `time` was ahead of the moment the event was received
     source: str = ""  # for other events than Kafka's, the file or the way in that `offset` counts in
     cancelled: list[tuple[str, str]] = field(default_factory=list)  # users and orders that a file cancels
@@ -73,7 +73,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.kind)
 
-    def take(self, rows: Array) -> "Batch":
+    def take(self, rows: Array) -> Batch:
         """The given rows (indices), without the rejections and the cancelled orders."""
         details = {}
         if self.details:
@@ -105,7 +105,7 @@ class Batch:
         return _CHECKED + xxh3_64_digest(encoded) + encoded
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Batch":
+    def from_bytes(cls, data: bytes) -> Batch:
         """Raises `ValueError` if the bytes are damaged. Those of format 1 have no checksum."""
         if data.startswith(_CHECKED):
             checksum, data = data[1:9], data[9:]

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +14,6 @@ from streamcf.events.batch import Batch, Ids, Rejection
 from streamcf.events.requests import is_request
 from streamcf.kernels.arrays import Array
 
-T = TypeVar("T")
 Faults = dict[int, str]
 
 _DETAILED = kinds.table_of(*schema.DETAILS)
@@ -38,7 +37,7 @@ class _Clock:
 _CLOCK = _Clock()
 
 
-def read_each(values: list[Any], read: Callable[[Any], T], name: str, blank: T) -> tuple[list[T], Faults]:
+def read_each[T](values: list[Any], read: Callable[[Any], T], name: str, blank: T) -> tuple[list[T], Faults]:
     """Every value read, with `blank` and a cause in place of those that cannot be."""
     try:
         return list(map(read, values)), {}
@@ -78,7 +77,7 @@ def read_ids(values: list[Any], name: str) -> tuple[list[str], Faults]:
 def read_kinds(values: list[Any]) -> tuple[Array, Faults]:
     try:
         return np.fromiter(map(kinds.NUMBERS.__getitem__, values), np.uint8, len(values)), {}
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         numbers, faults = read_each(values, _read_kind, "type", kinds.UNKNOWN)
         return np.array(numbers, np.uint8), faults
 
@@ -86,7 +85,7 @@ def read_kinds(values: list[Any]) -> tuple[Array, Faults]:
 def _read_kind(value: Any) -> int:
     try:
         return kinds.NUMBERS[value]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         found = "it is missing" if value is None else f"not {fields.quoted(value)}"
         raise ValueError(f"must be one of {', '.join(kinds.NAMES)}; {found}") from None
 
@@ -97,7 +96,7 @@ def render(payload: Any) -> str:
         return payload[: limits.MAX_REJECTED_PAYLOAD].decode(errors="replace")
     try:
         return render(msgspec.json.encode(payload, enc_hook=str))
-    except (TypeError, ValueError, RecursionError, OverflowError):
+    except TypeError, ValueError, RecursionError, OverflowError:
         return ""
 
 
@@ -117,12 +116,12 @@ class Draft:
         self.faults: Faults = {}
         self.columns: dict[str, Ids | Array] = {}
 
-    def note(self, read: tuple[T, Faults]) -> T:
+    def note[T](self, read: tuple[T, Faults]) -> T:
         """Keep the faults of a column, the first cause of each row standing, and give the column."""
         self.faults = read[1] | self.faults
         return read[0]
 
-    def note_column(self, field: schema.Field, read: "tuple[Ids | Array, Faults]") -> None:
+    def note_column(self, field: schema.Field, read: tuple[Ids | Array, Faults]) -> None:
         """Keep one of `schema.COLUMNS`. On events that do not have the field, it is ignored."""
         column, faults = read
         applies = kinds.table_of(*field.on)[self.kind]

@@ -59,7 +59,7 @@ def read_number(value: Any) -> float:
         return math.nan
     try:
         number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         number = math.nan
     if not math.isfinite(number):
         raise ValueError(f"must be a finite number, not {quoted(value)}")
@@ -103,7 +103,7 @@ def alike_times(values: list[Any]) -> Array | None:
             return None
         elapsed = map(datetime.__sub__, values, repeat(_EPOCH if values[0].tzinfo else _NAIVE_EPOCH))
         times = np.fromiter(map(floordiv, elapsed, repeat(_MICROSECOND)), np.int64, len(values))
-    except (ValueError, TypeError, IndexError):
+    except ValueError, TypeError, IndexError:
         return None
     return times if times.min() > EARLIEST else None  # pandas' NaT poses as the year 1
 

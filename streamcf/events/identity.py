@@ -90,7 +90,7 @@ class LineIds:
     """Keys one file's id-less lines by their content and by how often that content came before."""
 
     @cached_property
-    def _contents(self) -> "Numbering":
+    def _contents(self) -> Numbering:
         from streamcf.kernels.numbering import Numbering  # loads Numba, which other senders do without
 
         return Numbering()

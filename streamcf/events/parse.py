@@ -171,7 +171,7 @@ def _unpack(payloads: Sequence[bytes], mapper: Mapper | None) -> tuple[list[Any]
             joined = b"".join(payloads)
             if set(map(type, events)) == {dict} and joined.count(b"{") == len(events) and b"[" not in joined:
                 return events, np.arange(len(events)), {}
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     events, origins, faults = [], [], {}
     for position, payload in enumerate(payloads):
@@ -216,7 +216,7 @@ def _draft(events: list[Any]) -> Draft:
     return draft
 
 
-def read_column(field: schema.Field, values: list[Any]) -> "tuple[Ids | Array, Faults]":
+def read_column(field: schema.Field, values: list[Any]) -> tuple[Ids | Array, Faults]:
     if field.type is schema.ID:
         names, faults = read_ids(values, field.name)
         return Ids.of(names), faults

@@ -62,7 +62,7 @@ def from_table(table: pa.Table, source: str = "", lines: Array | None = None) ->
     return draft.finish_lines(source, np.arange(len(table)) if lines is None else np.asarray(lines, np.int64))
 
 
-def _optional_column(table: pa.Table, field: schema.Field) -> "tuple[Ids | Array, Faults]":
+def _optional_column(table: pa.Table, field: schema.Field) -> tuple[Ids | Array, Faults]:
     if field.type is schema.PRICE and (numbers := _numbers(table, field.name)) is not None:
         return numbers, {}
     codes, values = _encoded(table, field.name)

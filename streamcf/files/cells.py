@@ -1,7 +1,7 @@
 """Columns of any type as their distinct texts, so that each value is read once."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -13,8 +13,6 @@ from streamcf.files.source import as_text
 from streamcf.files.vocabulary import NULLS
 from streamcf.kernels.arrays import Array
 
-T = TypeVar("T")
-
 
 class TextColumn(NamedTuple):
     """Row r is `values[codes[r]]`: trimmed text in composed Unicode, "" where there is none."""
@@ -23,7 +21,7 @@ class TextColumn(NamedTuple):
     values: Any
 
     @classmethod
-    def of(cls, column: Any, nulls: list[str] = NULLS) -> "TextColumn":
+    def of(cls, column: Any, nulls: list[str] = NULLS) -> TextColumn:
         if pa.types.is_nested(column.type):
             column = pa.chunked_array([list(map(as_text, column.to_pylist()))], pa.string())
         elif pa.types.is_null(column.type):
@@ -50,21 +48,21 @@ class TextColumn(NamedTuple):
     def blank(self) -> Array:
         return self.where(pc.equal(self.values, ""))
 
-    def take(self, rows: Array) -> "TextColumn":
+    def take(self, rows: Array) -> TextColumn:
         return TextColumn(self.codes[rows], self.values)
 
-    def else_from(self, other: "TextColumn", rows: Array) -> "TextColumn":
+    def else_from(self, other: TextColumn, rows: Array) -> TextColumn:
         """These cells with `rows` replaced by `other`, which has a cell for each of them."""
         codes = self.codes.copy()
         codes[rows] = other.codes + len(self.values)
         return TextColumn(codes, pa.concat_arrays([self.values, other.values]))
 
-    def or_else(self, column: Any) -> "TextColumn":
+    def or_else(self, column: Any) -> TextColumn:
         """These cells, with those of another column in place of the empty ones."""
         blank = np.flatnonzero(self.blank())
         return self.else_from(TextColumn.of(column.take(blank)), blank)
 
-    def spread(self, values: list[T]) -> list[T]:
+    def spread[T](self, values: list[T]) -> list[T]:
         """By row, from a value for each distinct text."""
         return list(map(values.__getitem__, self.codes.tolist()))
 
@@ -86,7 +84,7 @@ class RowFaults:
         self.count = count
         self.faults: Faults = {}
 
-    def note(self, read: tuple[T, Faults]) -> T:
+    def note[T](self, read: tuple[T, Faults]) -> T:
         self.faults = read[1] | self.faults
         return read[0]
 

@@ -88,7 +88,7 @@ class Dates:
             if _NUMERIC_DAY.fullmatch(text):
                 return fields.read_time(self._numeric_day(text))
             return fields.read_time(text if re.match(r"\d{8}T", text) else _worded_day(text))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise ValueError(f"must be a date, not {fields.quoted(text)}") from None
 
     def _numeric_day(self, text: str) -> date:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
-from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
@@ -14,8 +13,6 @@ from streamcf.config.http import HttpConfig
 MAX_HANDLED_POSTS = 64
 MAX_LARGE_POSTS = 8
 LARGE_BYTES = 64 * 2**10
-
-T = TypeVar("T")
 
 
 class BodyReader:
@@ -28,7 +25,7 @@ class BodyReader:
         self._handled_posts = asyncio.Semaphore(MAX_HANDLED_POSTS)
         self._threads = CapacityLimiter(MAX_HANDLED_POSTS)  # so that posts waiting for Kafka hold up no query
 
-    async def handle(self, request: Request, handler: Callable[[bytes], T]) -> T:
+    async def handle[T](self, request: Request, handler: Callable[[bytes], T]) -> T:
         """Read the body, and call `handler` with it in a thread."""
         deadline = asyncio.get_running_loop().time() + self._seconds
         async with AsyncExitStack() as turns:

@@ -85,7 +85,7 @@ class Intake:
     def _keep_rejections(self, rejected: list[Rejection]) -> None:
         inbox.post(self._store, replace(from_objects([]), rejected=rejected))
 
-    def _connect(self, kafka: KafkaConfig) -> "EventProducer":
+    def _connect(self, kafka: KafkaConfig) -> EventProducer:
         """Connect at the first post, so that queries are answered even if Kafka is away at the start."""
         from streamcf.kafka.producer import EventProducer
 

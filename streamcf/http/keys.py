@@ -18,7 +18,7 @@ class Keys:
     write: tuple[bytes, ...] = field(default=(), repr=False)
 
     @classmethod
-    def for_address(cls, address: str) -> "Keys":
+    def for_address(cls, address: str) -> Keys:
         """The environment's keys, if they are enough for a server that listens on `address`."""
         keys = cls(_listed(READ_VARIABLE), _listed(WRITE_VARIABLE))
         if set(keys.read) & set(keys.write):

@@ -3,7 +3,7 @@
 FastAPI does this job too, but a recommendation through it takes 2.3 times as long.
 """
 
-from typing import Annotated, Generic, TypeVar, get_origin
+from typing import Annotated, get_origin
 from urllib.parse import parse_qs
 
 import msgspec
@@ -135,10 +135,7 @@ class HistoryParameters(PageParameters, kw_only=True):
     user: Id
 
 
-P = TypeVar("P", bound=Parameters)
-
-
-class ParameterParser(Generic[P]):
+class ParameterParser[P: Parameters]:
     """Reads a query string. A blank parameter is an absent one; an unknown one is an error."""
 
     def __init__(self, kind: type[P], max_n: int) -> None:

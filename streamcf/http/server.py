@@ -32,7 +32,7 @@ def serving(
     workers: int = 1,
     brokers: str | None = None,
     topic: str | Sequence[str] | None = None,
-) -> Iterator["Server"]:
+) -> Iterator[Server]:
     """Serve an existing store. `brokers` and `topic` override the `[kafka]` section for posted events.
 
     The port is open on entry (0 picks a free one); connections wait there until a worker is warm.

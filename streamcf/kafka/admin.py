@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
@@ -13,7 +13,6 @@ from streamcf.kafka.connection import connect, translated
 from streamcf.kafka.errors import KafkaFailure, Unreachable
 
 Partition = tuple[str, int]  # a topic and a partition's number
-Result = TypeVar("Result")
 
 _RETRY_SECONDS = 0.2
 _PERSIST_SECONDS = 3.0
@@ -50,7 +49,7 @@ class Admin:
     def close(self) -> None:
         self._client.close()
 
-    def persist(self, call: Callable[[], Result]) -> Result:
+    def persist[Result](self, call: Callable[[], Result]) -> Result:
         """Repeat a call for a few seconds, which is enough for a leader to move."""
         deadline = time.monotonic() + min(self._config.timeout_seconds, _PERSIST_SECONDS)
         while True:

@@ -39,7 +39,7 @@ class Fetched(NamedTuple):
     timestamps: list[int]
     payloads: list[bytes | None]
 
-    def extend(self, more: "Fetched") -> None:
+    def extend(self, more: Fetched) -> None:
         self.offsets.extend(more.offsets)
         self.timestamps.extend(more.timestamps)
         self.payloads.extend(more.payloads)
@@ -59,7 +59,7 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
         super().__init__(batch._buffer)
         self._wanted_from = wanted_from
 
-    def __iter__(self) -> Iterator["_BatchAsRecord"]:
+    def __iter__(self) -> Iterator[_BatchAsRecord]:
         super().__iter__()  # decompresses
         alike = self.timestamp_type == self.LOG_APPEND_TIME
         time = self.max_timestamp if alike else self.first_timestamp
@@ -79,7 +79,7 @@ class _BatchAsRecord:
         self.packed = packed
 
     @property
-    def value(self) -> "_BatchAsRecord":
+    def value(self) -> _BatchAsRecord:
         return self
 
     def __len__(self) -> int:

@@ -82,7 +82,7 @@ class Consumer:
 
     def follow(
         self, stopped: Callable[[], bool] = lambda: False, until_caught_up: bool = False
-    ) -> Generator[Progress, None, None]:
+    ) -> Generator[Progress]:
         """Consume until `stopped()`, yielding after every batch, every idle moment and every retry."""
         answered = False  # brokers that have never answered are most likely a wrong address
         while not stopped():
@@ -99,7 +99,7 @@ class Consumer:
                     try:
                         yield from self._pump(feed, config, generation, stopped, until_caught_up)
                         return
-                    except (Changed, PositionLost, Superseded):
+                    except Changed, PositionLost, Superseded:
                         pass  # the next feed finds out what happened, and stops if records are missing
             except Unreachable as error:
                 if not answered:

@@ -13,7 +13,7 @@ from streamcf.kafka.services import ask
 _RENEW_AFTER = 0.5  # of a token's life, so that a session never starts with one that is about to expire
 _ADVICE = "`oauth_token_url`, `oauth_scope`, and the client's id and secret in the environment"
 
-_providers: dict[bytes, "ClientCredentials"] = {}
+_providers: dict[bytes, ClientCredentials] = {}
 
 
 class _Grant(msgspec.Struct):

@@ -23,7 +23,7 @@ class RecordDigest(msgspec.Struct, frozen=True, array_like=True):
     digest: str
 
     @classmethod
-    def of(cls, records: Fetched, at: int) -> "RecordDigest":
+    def of(cls, records: Fetched, at: int) -> RecordDigest:
         content = msgspec.msgpack.encode((records.timestamps[at], records.payloads[at]))
         return cls(records.offsets[at], xxh3_64_hexdigest(content))
 

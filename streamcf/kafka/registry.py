@@ -114,7 +114,7 @@ def _json_without_registry(data: bytes) -> bytes:
         if data.lstrip()[:1] in (b"{", b"["):
             msgspec.json.decode(data, type=msgspec.Raw)
             return data
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         pass
     raise ValueError(
         "the record is framed for a schema registry, and is not JSON. Avro needs `schema_registry` "

@@ -4,7 +4,6 @@ import ssl
 from base64 import b64encode
 from http import HTTPStatus
 from http.client import HTTPException
-from typing import TypeVar
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
@@ -14,8 +13,6 @@ import msgspec
 from streamcf.config.kafka import KafkaConfig
 from streamcf.kafka.errors import KafkaFailure, Unreachable
 
-Answer = TypeVar("Answer")
-
 _MAX_ANSWER_BYTES = 16 * 2**20
 
 
@@ -23,7 +20,7 @@ class NotFound(KafkaFailure):
     """The service answered 404."""
 
 
-def ask(
+def ask[Answer](
     config: KafkaConfig,
     url: str,
     shape: type[Answer],

@@ -1,11 +1,11 @@
 """Array types, and growth that keeps appending linear."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def grown(array: Array, size: int, fill: Any = 0) -> Array:

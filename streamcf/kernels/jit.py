@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, typeof, types, version_info
 from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # In a kernel, `int()` leaves an unsigned number unsigned, and mixing the two kinds gives a float.
 signed = cast(Callable[[Any], int], np.int64)
@@ -27,7 +25,7 @@ def _load_quickly(cache: Any, signature: Any, context: Any) -> Any:
         return cache._load_overload(signature, context)
 
 
-def _compiled(function: F, **options: bool) -> F:
+def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     dispatcher = njit(nogil=True, error_model="numpy", **options)(function)
     try:
         dispatcher.enable_caching()
@@ -38,21 +36,21 @@ def _compiled(function: F, **options: bool) -> F:
     return cast(F, dispatcher)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     return _compiled(function)
 
 
-def njit_noalloc(function: F) -> F:
+def njit_noalloc[F: Callable[..., Any]](function: F) -> F:
     """For kernels that allocate nothing. They count no references, which takes a quarter off a build."""
     return _compiled(function, _nrt=False)
 
 
-def njit_inline(function: F) -> F:
+def njit_inline[F: Callable[..., Any]](function: F) -> F:
     """`njit_noalloc` for a helper of a hot loop, where passing its named tuples would cost more than it."""
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """For a helper that gives a slice of an array, which a `njit_noalloc` kernel may not return."""
     return cast(F, njit(inline="always")(function))
 

@@ -4,14 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
 
 import numpy as np
 
 from streamcf.kernels.arrays import Array
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _WORTH_A_THREAD = 300_000  # nanoseconds
 
@@ -25,7 +21,7 @@ class Threads:
         self.count = count or usable_cores()
         self._pool = ThreadPoolExecutor(self.count, "streamcf")
 
-    def share(
+    def share[R](
         self, task: Callable[[Array], R], things: Array, cost: float, interleave: bool = True
     ) -> list[R]:
         """Run `task` over shares of `things`, which cost about `cost` nanoseconds in all."""
@@ -38,7 +34,7 @@ class Threads:
             return list(self._pool.map(task, (things[first::count].copy() for first in range(count))))
         return list(self._pool.map(task, np.array_split(things, count)))
 
-    def map(self, task: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
+    def map[T, R](self, task: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
         """Results in order, working only a few ahead of the caller."""
         if min(self.count, len(jobs)) <= 1:
             yield from map(task, jobs)
@@ -51,7 +47,7 @@ class Threads:
         while running:
             yield running.popleft().result()
 
-    def start(self, task: Callable[[], R], cost: float) -> Future[R]:
+    def start[R](self, task: Callable[[], R], cost: float) -> Future[R]:
         """Begin a task of about `cost` nanoseconds, beside the caller if that is worth it."""
         if self.count > 1 and cost > _WORTH_A_THREAD:
             return self._pool.submit(task)

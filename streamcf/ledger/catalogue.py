@@ -1,6 +1,6 @@
 """What `item` events say about each item. For each field, only the statement that stands is kept."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
@@ -19,7 +19,7 @@ class Statement(msgspec.Struct, array_like=True, frozen=True, gc=False):
     provisional: bool = False
     source: int = 0  # as in a stored row
 
-    def supersedes(self, other: "Statement") -> bool:
+    def supersedes(self, other: Statement) -> bool:
         """The firm one stands, then the later. Of equal times the smaller encoding does, so false wins."""
         if (self.provisional, self.time) != (other.provisional, other.time):
             return (not self.provisional, self.time) > (not other.provisional, other.time)
@@ -29,7 +29,7 @@ class Statement(msgspec.Struct, array_like=True, frozen=True, gc=False):
         )
 
 
-Entry: TypeAlias = dict[str, Statement]  # by field
+type Entry = dict[str, Statement]  # by field
 
 
 def statements_of(fields: dict[str, Any], time: int, key: int, source: int) -> Entry:

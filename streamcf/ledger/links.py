@@ -8,7 +8,7 @@ dated ahead of its arrival, if that arrived first: a sender's fast clock must no
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from streamcf.kernels.jit import njit_noalloc
 from streamcf.ledger.copies import copies_among, replaced_copies, uncounted_lines
 from streamcf.ledger.rows import effective_times, joined, linked_users, pick
 
-RowsOf: TypeAlias = Callable[[Array], tuple[Array, Array]]  # ascending user hashes -> bounds, rows
-Upstream: TypeAlias = Callable[[Array], Array]  # as `MergeGraph.upstream`
+type RowsOf = Callable[[Array], tuple[Array, Array]]  # ascending user hashes -> bounds, rows
+type Upstream = Callable[[Array], Array]  # as `MergeGraph.upstream`
 
 _HOPS_READ = 8  # merges are followed by reading rows for so many steps, and from there on by the graph
 _LINKING = kinds.table_of(kinds.FORGET, kinds.MERGE, kinds.GUEST)

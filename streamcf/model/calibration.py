@@ -22,7 +22,7 @@ class Calibration:
     def __init__(self) -> None:
         self.ratings = Ragged(np.uint32, np.float64, np.int64)  # by user, as `Vectors`
 
-    def fit(self, trial: "Model", weights: Array, ranks: Array, landmark: int) -> Link:
+    def fit(self, trial: Model, weights: Array, ranks: Array, landmark: int) -> Link:
         """Build the empty `trial` model from all but a sample of the ratings, and predict the sample."""
         users = np.flatnonzero(self.ratings.length)
         bounds, columns = self.ratings.gather(users)
@@ -49,7 +49,7 @@ def _sample(ratings: Vectors, ranks: Array) -> Array:
     return held
 
 
-def _predictions(trial: "Model", seen: Vectors, unseen: Vectors, ranks: Array) -> Array:
+def _predictions(trial: Model, seen: Vectors, unseen: Vectors, ranks: Array) -> Array:
     size, config = len(ranks), trial.config
     bounds, (item, values) = trial.lists.gather(np.arange(size))
     weight = values[:, 0] * np.repeat(trial.row_factor[:size], np.diff(bounds)) * trial.column_factor[item]

@@ -177,7 +177,8 @@ class Compactor:
                 source_items = source_items[done:]
             return np.concatenate(parts)
 
-        found = np.concatenate(self._threads.share(find, clean, self.lists.length.sum(), interleave=False))
+        cost = int(self.lists.length.sum())
+        found = np.concatenate(self._threads.share(find, clean, cost, interleave=False))
         order = group(found[:, 0])[2]
         lowest = np.maximum((self._floor_level[clean] - 1) / self._order.precision, self._order.least)
         bar = np.full(items, np.inf)

@@ -199,7 +199,7 @@ def _results(
     if not items:
         return []
     names, sources = map(snapshot.items.names.__getitem__, items), map(_SOURCES.__getitem__, has_votes(items))
-    results = list(map(Result, names, scores, sources))
+    results = list(map(Result, names, scores, sources, strict=True))
     if page.explain:
         for result, reasons in zip(results, explainer(items, scores), strict=True):
             result.because = _as_reasons(snapshot, *reasons)
@@ -243,5 +243,6 @@ def _trending(
 
 
 def _as_reasons(snapshot: Snapshot, items: Array, contributions: Array) -> list[Reason]:
-    reasons = map(Reason, map(snapshot.items.names.__getitem__, items.tolist()), contributions.tolist())
+    names = map(snapshot.items.names.__getitem__, items.tolist())
+    reasons = map(Reason, names, contributions.tolist(), strict=True)
     return sorted(reasons, key=lambda reason: (-round(abs(reason.contribution), 9), reason.item))

@@ -110,7 +110,7 @@ class Reader:
         return item_numbers(snapshot, one_id(item, "item"), "item")
 
 
-def _release_old_files(reference: "weakref.ref[Reader]") -> None:
+def _release_old_files(reference: weakref.ref[Reader]) -> None:
     """A deleted table keeps its content, erased users included, for as long as any process holds it open."""
     while True:
         time.sleep(_IDLE_PERIOD)

@@ -233,7 +233,7 @@ class Recommender(Reader):
         found = [] if arguments is None else getattr(self, arm.query)(**arguments)
         return Placed(found, chosen, request_of(name, chosen))
 
-    def results(self) -> "dict[str, dict[str, ArmResult]]":
+    def results(self) -> dict[str, dict[str, ArmResult]]:
         """By placement and arm, what was shown and earned. It reads every event; other queries go on."""
         from streamcf.query.experiments import results  # loads SciPy, which other queries do without
 

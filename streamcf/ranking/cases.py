@@ -97,7 +97,7 @@ class Outcomes:
                 if known:
                     yield Case(NEXT_ORDER, user, moment, items)
                 if len(items) > 1:
-                    size = min(self._random.choice(_CART_SIZES), len(items) - 1)
+                    size = min(int(self._random.choice(_CART_SIZES)), len(items) - 1)
                     cart, rest = map(np.sort, np.split(self._random.permutation(items), [size]))
                     yield Case(TOGETHER, -1, moment, rest, cart)
                     if known:

@@ -200,5 +200,5 @@ def _chunk_runs(pages: Array, first: Array | int, end: Array) -> list[bytes]:
     return _chunk_keys(np.repeat(pages, counts), chunks)
 
 
-def _rows_in(values: "list[bytes | memoryview | None] | list[bytes | None]") -> Array:
+def _rows_in(values: list[bytes | memoryview | None] | list[bytes | None]) -> Array:
     return np.frombuffer(bytearray().join(filter(None, values)), ROW)

@@ -64,7 +64,7 @@ class Folder:
                     f"{FORMAT}; upgrade streamcf"
                 )
             return msgspec.json.decode(text, type=Pointer)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise StoreError(
                 f"there is no store at {self.path}; `streamcf import` or `streamcf run` makes one"
             ) from None

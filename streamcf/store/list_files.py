@@ -36,12 +36,12 @@ def map_words(generation: Path, state: layout.ListFileState) -> Array | None:
     try:
         with open(generation / _FOLDER / state.name, "rb") as file:
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return np.frombuffer(memory, np.uint32, len(memory) // 4) if len(memory) >= 4 * state.words else None
 
 
-def drop_unused(records: Records, files: Iterable["ListFile"]) -> None:
+def drop_unused(records: Records, files: Iterable[ListFile]) -> None:
     """Delete the files that neither the head names nor are being filled."""
     used = {state.name for state in records.head.list_files.values()} | {file.next_name for file in files}
     for path in (records.path / _FOLDER).glob("*"):

@@ -54,7 +54,7 @@ class Payloads:
         """The rejection with its payload, if that is still there."""
         try:
             return msgspec.msgpack.decode((self._folder / str(serial)).read_bytes(), type=Rejection)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             return bare
 
     def remove(self, serial: int) -> None:

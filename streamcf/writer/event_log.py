@@ -163,7 +163,7 @@ class EventLog:
     @property
     def searches_are_slow(self) -> bool:
         """Whether a long import with many repeats has spent more on reading chunks than moving them costs."""
-        return self._everything and self._chunks_searched > 2 * max(self.pages.chunks.sum(), PAGES)
+        return self._everything and self._chunks_searched > 2 * max(int(self.pages.chunks.sum()), PAGES)
 
     def stage_rewrite(self, batch: Changeset, rewrite: Rewrite, dropped: Array) -> None:
         """Write pages back, without the `dropped` rows, which the rewrite no longer holds."""

@@ -42,7 +42,7 @@ class LogReader:
     def histories(self, users: Array) -> Histories:
         return self._histories(users, self._pages.read(users, self._chunks)[0])
 
-    def histories_since(self, earlier: "LogReader", users: Array) -> tuple[Histories, Histories]:
+    def histories_since(self, earlier: LogReader, users: Array) -> tuple[Histories, Histories]:
         """The histories as an earlier reader has them and as this one does, from one read."""
         rows, count = self._pages.read(users, self._chunks, earlier._chunks)
         return earlier._histories(users, rows[:count]), self._histories(users, rows)

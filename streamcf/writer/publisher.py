@@ -88,7 +88,8 @@ class Publisher:
     def _put(self, batch: Changeset, source: Ragged, rows: Array, source_items: Array) -> Array:
         """Write the rows that differ from the stored lists, and give their source items."""
         table, length = self._table.values, source.length
-        shares = self._threads.share(partial(lists.fingerprints, source), rows, 2 * length[rows].sum(), False)
+        cost = 2 * int(length[rows].sum())
+        shares = self._threads.share(partial(lists.fingerprints, source), rows, cost, interleave=False)
         prints = np.concatenate(shares)
         differs = prints != table[source_items, layout.FINGERPRINT]
         rows, source_items, prints = rows[differs], source_items.compress(differs), prints[differs]

@@ -18,6 +18,6 @@ class Totals(NamedTuple):
     rejected: int = 0
     expired: int = 0
 
-    def plus(self, receipt: Receipt) -> "Totals":
+    def plus(self, receipt: Receipt) -> Totals:
         counts = receipt.applied, receipt.duplicates, len(receipt.rejected), receipt.expired
         return Totals(*(total + count for total, count in zip(self, counts, strict=True)))
