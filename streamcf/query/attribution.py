@@ -52,8 +52,9 @@ def count_arms(snapshot: Snapshot, arms: list[tuple[str, str]]) -> Array:
             arm[showing[rows["reference"][showing] == request]] = number
         item = products_of(rows["item"], snapshot.catalogue.products)
         cell = np.unique(user << 32 | item, return_inverse=True)[1]
-        kept = kept_quantities(rows, cell)
-        lines = np.flatnonzero((rows["kind"] == kinds.PURCHASE) & (kept > 1e-12 * rows["value"]))
+        purchase = rows["kind"] == kinds.PURCHASE  # the value of a merge is a hash, and no number
+        bought, kept = np.where(purchase, [rows["value"], kept_quantities(rows, cell)], 0.0)
+        lines = np.flatnonzero(kept > 1e-12 * bought)
         paid = kept * np.nan_to_num(rows["price"])
         shown = np.flatnonzero((rows["kind"] == kinds.IMPRESSION) & (arm >= 0))
         np.add.at(counts["impressions"], arm[shown], 1)

@@ -60,7 +60,9 @@ SAVED = {
     "american.csv": FRAME.to_csv(index=False, date_format="%m/%d/%y %I:%M %p"),
     "tabs.tsv": FRAME.to_csv(index=False, sep="\t"),
     "colons.dat": FRAME.to_csv(index=False, sep="\t").replace("\t", "::"),
-    "lines.jsonl": FRAME.to_json(orient="records", lines=True),
+    "lines.jsonl": FRAME.assign(InvoiceDate=FRAME.InvoiceDate.dt.as_unit("ms").astype("int64")).to_json(
+        orient="records", lines=True
+    ),
     "array.json": "\ufeff" + FRAME.to_json(orient="records", indent=2, date_format="iso"),
     "wrapped.json": FRAME.to_json(orient="table", index=False),
     "columns.parquet": FRAME.to_parquet(),

@@ -3,15 +3,18 @@
 import json
 import random
 from collections import Counter, defaultdict
+from itertools import count
 
 import msgspec
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
+from xxhash import xxh3_64_intdigest
 
 from streamcf import ConfigError, Engine, InputError, Recommender
 from streamcf.cli import main
 from streamcf.events.requests import request_of
+from streamcf.store.folder import Folder
 
 import brute
 from streams import START, bought, check_along_the_way
@@ -222,3 +225,19 @@ def test_a_placement_answers_as_its_query_does_with_its_rules(tmp_path):
 def test_a_senseless_placement_is_refused(tmp_path, placement, cause):
     with pytest.raises(ConfigError, match=cause):
         Engine(tmp_path, MODELS | {"placements": {"x": placement}})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_merge_whose_hash_reads_as_an_invalid_number_warns_of_nothing(tmp_path):
+    with Engine(tmp_path, CONFIG) as engine:
+        secret = Folder(tmp_path).pointer().secret
+        customer = next(n for n in count() if xxh3_64_intdigest(b"%d" % n, secret) >> 51 == 0xFFE)
+        engine.ingest(
+            [
+                {"type": "impression", "user": "guest", "request": HOME, "time": START},
+                {"type": "merge", "user": "guest", "into": customer, "time": START + 1},
+                {"type": "purchase", "user": customer, "item": "mug", "price": 4, "time": START + 2},
+            ]
+        )
+    with Recommender(tmp_path) as shop:
+        assert figures(shop)["home"]["ours"]["users"] == 1
