@@ -7,8 +7,11 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import pandas as pd
@@ -20,7 +23,9 @@ from streamcf import Engine, Recommender
 from tests.local_kafka import free_ports
 
 RATE, POST = 2_000, 100  # events a second, and in one request
-SECONDS = 10
+POSTERS = 4  # connections, so that one slow answer does not hold back the traffic
+ROUNDS, SECONDS = 3, 8
+ROUND_EVENTS = (2 * SECONDS + 4) * RATE
 MOST_USERS = 20_000
 
 SCRIPT = """
@@ -42,7 +47,7 @@ def under_traffic(name: str) -> list[Row]:
     if not shutil.which("wrk"):
         return [Row("HTTP recommendations", name, "not measured: it needs `wrk`")]
     events = SETS[name]()
-    cut = len(events) - (2 * SECONDS + 10) * RATE
+    cut = len(events) - ROUNDS * ROUND_EVENTS
     with scratch() as folder:
         with Engine(folder / "store") as engine:
             ingest_all(engine, events[:cut])
@@ -54,17 +59,23 @@ def users_of(events: pd.DataFrame) -> list[str]:
 
 
 def measure_traffic(name: str, store: Path, users: list[str], later: pd.DataFrame) -> list[Row]:
+    """Rest and traffic take turns, since the machine's speed drifts. Each figure is the rounds' median."""
+    rounds, compacting = [], []
     with Recommender(store) as shop:
         compactions = shop.status()["compactions"]
         with server("run", "--store", store) as (port, _):
             while shop.status()["compactions"] == compactions:  # the writer derives its statistics first
                 time.sleep(0.1)
-            shop.close()
-            load(store.parent, port, "/v1/recommend", users, SECONDS)
-            idle = load(store.parent, port, "/v1/recommend", users, SECONDS)
-            with posting(port, later):
-                busy = load(store.parent, port, "/v1/recommend", users, SECONDS)
-                health = load(store.parent, port, "/healthz", users, SECONDS // 2)
+            ask = partial(load, store.parent, port, users=users, seconds=SECONDS)
+            for first in range(0, len(later), ROUND_EVENTS):
+                while shop.status()["pending_since"]:
+                    time.sleep(0.1)
+                ask("/v1/recommend")
+                idle = ask("/v1/recommend")
+                with posting(port, later[first : first + ROUND_EVENTS]):
+                    rounds.append((idle, ask("/v1/recommend"), ask("/healthz", seconds=SECONDS // 2)))
+                    compacting.append(shop.status()["compaction_seconds"])
+    idle, busy, health = (Load(*map(median, zip(*kind, strict=True))) for kind in zip(*rounds, strict=True))
     work, rate = f"`recommend` over HTTP at {RATE:,} events/s", f"{busy.rate:,.0f}/s"
     return [
         Row(work, name, rate, f"at rest, {idle.rate:,.0f}/s", busy.rate / idle.rate),
@@ -76,6 +87,7 @@ def measure_traffic(name: str, store: Path, users: list[str], later: pd.DataFram
             f"the median at rest, {duration(idle.median)}",
             busy.p99 / idle.median,
         ),
+        Row("A compaction meanwhile", name, duration(median(compacting))),
     ]
 
 
@@ -158,8 +170,13 @@ def posting(port: int, events: pd.DataFrame) -> Iterator[None]:
 
 
 def _post(port: int, bodies: list[str], stop) -> None:
+    with ThreadPoolExecutor(POSTERS) as pool:
+        list(pool.map(partial(_post_share, port, bodies, stop), range(POSTERS)))
+
+
+def _post_share(port: int, bodies: list[str], stop, share: int) -> None:
     connection, began = http.client.HTTPConnection("127.0.0.1", port), time.monotonic()
-    for number, body in enumerate(bodies):
+    for number, body in list(enumerate(bodies))[share::POSTERS]:
         early = began + number * POST / RATE - time.monotonic()
         assert early > -2, "posting has fallen behind"
         if stop.wait(early):
