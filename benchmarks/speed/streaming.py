@@ -64,13 +64,16 @@ def backlog(name: str) -> list[Row]:
         table, against = [], f"a Quix Streams count, {theirs:,.0f}/s"
         for models, flags in (("binary cosine", cosine_flags(folder)), ("the default models", [])):
             source = ["--brokers", broker.address, "--topic", topic, "--store", folder / models]
+            began = time.time()
             ours = rate(*STREAMCF, "run", "--until-caught-up", *source, *flags)
             with Recommender(folder / models) as shop:
                 assert shop.status()["events"] == len(records)
+                listed = len(records) / (shop.status()["compacted_at"] - began)
             table.append(
                 Row(f"`run --until-caught-up`, {models}", name, f"{ours:,.0f}/s", against, ours / theirs)
             )
-    return table
+    work = "The same until the lists are ready, before the fit"
+    return [*table, Row(work, name, f"{listed:,.0f}/s", against, listed / theirs)]
 
 
 @contextmanager

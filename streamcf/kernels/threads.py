@@ -13,7 +13,7 @@ _WORTH_A_THREAD = 300_000  # nanoseconds
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Threads:
