@@ -8,7 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -100,18 +100,31 @@ def list_memory() -> list[Row]:
 
 
 def measure_memory(store: Path, users: list[str]) -> list[Row]:
-    """What serving adds to the workers' proportional set size, beyond holding every user's history."""
+    """What serving adds to the workers' proportional set size, beyond holding every user's history.
+
+    Each worker has a port of its own, so that each is sure to be asked about every user.
+    """
     grown = []
     for workers in (1, 4):
-        with server("serve", "--store", store, "--workers", workers) as (port, process):
-            time.sleep(2 * workers)
-            load(store.parent, port, "/v1/recently-viewed", users, 5 * workers, 64)
-            before = _memory(process)
-            load(store.parent, port, "/v1/recommend", users, 3 * workers, 64)
-            grown.append(_memory(process) - before)
+        with ExitStack() as stack:
+            servers = [stack.enter_context(server("serve", "--store", store)) for _ in range(workers)]
+            sizes = []
+            for path in ("/v1/recently-viewed", "/v1/recommend"):
+                for port, _ in servers:
+                    _ask_for_each(port, path, users)
+                sizes.append(sum(_memory(process) for _, process in servers))
+            grown.append(sizes[1] - sizes[0])
     one, four = (f"{each / 1e6:.0f} MB" for each in grown)
     work = "Memory that four workers take to answer every user"
     return [Row(work, "Complete Journey", four, f"one worker, {one}", grown[1] / grown[0])]
+
+
+def _ask_for_each(port: int, path: str, users: list[str]) -> None:
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    for user in users:
+        connection.request("GET", f"{path}?user={user}")
+        response = connection.getresponse()
+        assert response.status == 200 and response.read()
 
 
 def _memory(process: psutil.Process) -> int:
@@ -140,9 +153,9 @@ def _is_ready(port: int) -> bool:
     return False
 
 
-def load(folder: Path, port: int, path: str, users: list[str], seconds: int, connections: int = 4) -> Load:
+def load(folder: Path, port: int, path: str, users: list[str], seconds: int) -> Load:
     (folder / "users.lua").write_text(SCRIPT % (", ".join(map(repr, users)), path))
-    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", folder / "users.lua"]
+    options = ["-t1", "-c4", f"-d{seconds}s", "-s", folder / "users.lua"]
     report = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{port}"], text=True)
     assert "Non-2xx" not in report, report
     rate, median, p99 = map(float, re.search(r"figures(.*)", report)[1].split())
