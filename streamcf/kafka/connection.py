@@ -8,11 +8,13 @@ from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import ApiVersionsRequest
 
 from streamcf import limits
 from streamcf.config.kafka import KafkaConfig
 from streamcf.kafka import security
+from streamcf.kafka.broker_choice import WaryConnections
 from streamcf.kafka.errors import KafkaFailure, PositionLost, Unreachable
 
 _REFUSED_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
@@ -30,7 +32,8 @@ def connect(kind: Any, config: KafkaConfig, **settings: Any) -> Any:
     networks = []
 
     def network(**options: Any) -> Any:
-        networks.append(KafkaNetClient(**options))
+        selector = NetworkSelector(**options)
+        networks.append(KafkaNetClient(selector, WaryConnections(selector, **options)))
         # kafka-python 3.0 does not pass this setting on, so a consumer would bring a deleted topic back.
         may_create = settings.get("allow_auto_create_topics", False)
         networks[-1].cluster.config["allow_auto_create_topics"] = may_create

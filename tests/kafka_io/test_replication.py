@@ -96,7 +96,9 @@ def test_the_lag_is_unknown_while_a_partition_has_no_leader_and_the_others_are_r
         step_until(steps, lambda: sink.pairs.total() == 10 and progress.known_lag == 0)
 
 
-def test_reading_moves_on_from_a_leader_that_hangs(three_brokers):
+def test_writing_and_reading_move_on_from_a_leader_that_hangs(three_brokers, monkeypatch):
+    # The client picks at random among brokers that look alike. Here it has the worst luck.
+    monkeypatch.setattr("kafka.net.manager.random.shuffle", list.sort)
     topic, sink = three_brokers.create_topic(assignments={0: [1, 2, 3]}), ListSink()
     _, consuming = following(three_brokers, topic, sink)
     with consuming as steps, EventProducer(KafkaConfig(timeout=3), three_brokers.address, topic) as producer:
