@@ -91,7 +91,11 @@ def test_every_click_held_for_100_ms_lands_under_traffic(site, traffic, page):
     page.evaluate("addEventListener('pointerdown', (event) => (pressed = event.target.ariaLabel))")
     for place in range(10):
         before = set(address(page).get("cart", []))
-        box = page.locator("#similar button.cart").nth(place % 5).bounding_box()
+        # Found and measured in one step, since a row may leave between two.
+        box = page.evaluate(
+            "n => document.querySelectorAll('#similar button.cart')[n].getBoundingClientRect().toJSON()",
+            place % 5,
+        )
         page.mouse.click(box["x"] + 20, box["y"] + 10, delay=100)
         rung = re.search(r"\d+", page.evaluate("pressed"))[0]
         assert before ^ set(address(page).get("cart", [])) == {f"r{rung}"}
