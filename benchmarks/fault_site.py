@@ -17,6 +17,7 @@ from streamcf.kafka.admin import partitions_of
 from streamcf.kafka.client import Reader
 from streamcf.kafka.positions import summed_offsets
 from streamcf.kafka.producer import EventProducer
+from streamcf.store.mark import read_mark
 from streamcf.store.view import View
 
 PATIENCE = 300  # seconds, for any one step
@@ -113,6 +114,12 @@ class Site:
     def records_in_store(self) -> int:
         with closing(View(self.store)) as view:
             return summed_offsets(view.head.positions)
+
+    def has_acknowledged(self, records: int) -> bool:
+        """A reader can see a commit before it is synced. Until then it is a tail that a crash may tear."""
+        with closing(View(self.store)) as view:
+            synced = read_mark(view.folder).commit >= view.head.commit
+            return synced and summed_offsets(view.head.positions) == records
 
     def dead_letters(self) -> list[bytes]:
         partition, letters = (self.dead_letter_topic, 0), []

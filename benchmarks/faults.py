@@ -101,7 +101,7 @@ class Faults:
         site.ensure_run()
         self._send(events)
         records = site.records_in_topic()
-        site.wait_until(lambda: site.records_in_store() == records)
+        site.wait_until(lambda: site.has_acknowledged(records))
         site.kill_run()
         log = max(site.store.rglob("*.log"), key=lambda path: (path.stat().st_size > 0, path.stat().st_mtime))
         if data := bytearray(log.read_bytes()):
