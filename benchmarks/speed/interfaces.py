@@ -8,13 +8,12 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
-from urllib.parse import urlencode
 
 import pandas as pd
 
 from benchmarks.speed.building import ingest_all
 from benchmarks.speed.measure import SETS, STREAMCF, duration, scratch, timed
-from benchmarks.speed.serving import server
+from benchmarks.speed.serving import get, server
 from streamcf import Engine, Recommender
 
 ASKED, SLOW_ASKED, PAGE = 100, 3, 200
@@ -86,10 +85,7 @@ def measure(store: Path, events: pd.DataFrame) -> None:
 
 
 def _get(connection: http.client.HTTPConnection, question: Question) -> None:
-    connection.request("GET", f"/v1/{question.path}?{urlencode(question.parameters, doseq=True)}")
-    response = connection.getresponse()
-    body = response.read()
-    assert response.status == 200, body
+    get(connection, f"/v1/{question.path}", question.parameters)
 
 
 def _run(store: Path, question: Question) -> None:

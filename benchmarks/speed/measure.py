@@ -1,6 +1,5 @@
 """What the speed cases share: the data, the clock and the table."""
 
-import os
 import platform
 import sys
 import tempfile
@@ -15,8 +14,9 @@ import psutil
 import tomli_w
 
 from benchmarks import datasets
+from streamcf.kernels.threads import usable_cores
 
-THREADS = len(os.sched_getaffinity(0))
+THREADS = usable_cores()
 M = 100
 STREAMCF = [sys.executable, "-m", "streamcf"]
 

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 import pandas as pd
 import psutil
@@ -119,12 +120,17 @@ def measure_memory(store: Path, users: list[str]) -> list[Row]:
     return [Row(work, "Complete Journey", four, f"one worker, {one}", grown[1] / grown[0])]
 
 
+def get(connection: http.client.HTTPConnection, path: str, parameters: dict) -> None:
+    connection.request("GET", f"{path}?{urlencode(parameters, doseq=True)}")
+    response = connection.getresponse()
+    body = response.read()
+    assert response.status == 200 and body, body
+
+
 def _ask_for_each(port: int, path: str, users: list[str]) -> None:
     connection = http.client.HTTPConnection("127.0.0.1", port)
     for user in users:
-        connection.request("GET", f"{path}?user={user}")
-        response = connection.getresponse()
-        assert response.status == 200 and response.read()
+        get(connection, path, {"user": user})
 
 
 def _memory(process: psutil.Process) -> int:
